@@ -1,0 +1,3 @@
+#include "bindings/modules.h"
+
+void register_workers(lua_State *L) { (void)L; }

@@ -1,0 +1,11 @@
+/* The tree of tasks as text. */
+#ifndef LULL_RUNTIME_DUMP_H
+#define LULL_RUNTIME_DUMP_H
+
+#include "runtime/loop.h"
+
+/* Prints the report of a deadlock among the tasks under `top`. Runs between batches; never
+ * raises. `reason` completes "deadlock: ...". */
+void dump_deadlock(Loop *loop, Scope *top, const char *reason);
+
+#endif

@@ -1,0 +1,23 @@
+/* Places in the user's code. Frames of lull's own Lua modules are never named. */
+#ifndef LULL_RUNTIME_TRACEBACK_H
+#define LULL_RUNTIME_TRACEBACK_H
+
+#include <lua.h>
+#include <stdbool.h>
+
+/* How the chunk names of lull's own modules begin. */
+#define INTERNAL_CHUNK_PREFIX "=[lull] "
+
+/* Finds the innermost frame of the user's Lua code at or above `level`, and fills in "Sl".
+ * Allocates nothing. */
+bool traceback_find_caller(lua_State *thread, int level, lua_Debug *frame);
+
+/* Pushes onto `L` the frames of `thread` from `level` on, each as "\n\tfile:line: in ...". */
+void traceback_push_frames(lua_State *L, lua_State *thread, int level);
+
+/* Raises a string, formatted as by lua_pushfstring, at the line of the user's call. */
+_Noreturn void raise_misuse(lua_State *L, const char *format, ...);
+
+_Noreturn void raise_out_of_memory(lua_State *L);
+
+#endif
