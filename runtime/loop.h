@@ -22,6 +22,7 @@ typedef struct Scope Scope;
 typedef struct Block Block;
 typedef struct Group Group;
 typedef struct Monitor Monitor;
+typedef struct Recorder Recorder;
 
 /* What ends a wait, which decides whether it can be part of a deadlock and how virtual time treats
  * it. */
@@ -69,7 +70,9 @@ struct Loop {
   int exit_status;       /* set by loop_request_exit, else -1 */
   bool is_worker;        /* the state belongs to a worker, where no loop may start */
   bool is_closed;
+  atomic_bool attention; /* set from any thread or signal handler to have monitor_attend run */
   Monitor *monitor;
+  Recorder *recorder;
 
   lua_State *host;    /* the thread that drives the loop */
   lua_State *scratch; /* a stack for the scheduler's own use, empty between uses */

@@ -1,11 +1,26 @@
-/* What watches a running loop: signals, the blocking report, lag, the trace and the timeline. */
+/* What watches a running loop: signals, the blocking report and lag. None of these but
+ * monitor_start may raise. */
 #ifndef LULL_RUNTIME_MONITOR_H
 #define LULL_RUNTIME_MONITOR_H
 
 #include "runtime/loop.h"
 
-/* Around each run. monitor_start may raise, and has then changed nothing. */
+/* Around each run. If monitor_start raises, it has changed nothing. */
 void monitor_start(lua_State *L, Loop *loop);
 void monitor_stop(Loop *loop);
+
+/* Around each sleep of the loop's thread in libuv. */
+void monitor_sleep_begin(Loop *loop);
+void monitor_sleep_end(Loop *loop);
+
+/* Before each batch, with loop->turn_time fresh and the due timers not yet expired. */
+void monitor_turn(Loop *loop);
+
+/* Runs when loop->attention was found set, and after it was cleared. That is looked at after each
+ * step, with `task` as the step left it and no longer current; and between batches, with NULL. */
+void monitor_attend(Loop *loop, Task *task);
+
+/* `lull.blocking_sleep`, called on `L`, whether or not a task is running. */
+void monitor_blocking_sleep(lua_State *L, Loop *loop, Nanoseconds duration);
 
 #endif

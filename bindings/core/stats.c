@@ -1,0 +1,3 @@
+#include "bindings/modules.h"
+
+void register_stats(lua_State *L) { (void)L; }

@@ -1,0 +1,8 @@
+#include "runtime/dump.h"
+
+#include "runtime/report.h"
+
+void dump_deadlock(Loop *loop, Scope *top, const char *reason) {
+  (void)loop, (void)top;
+  report("deadlock: %s", reason);
+}
