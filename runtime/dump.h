@@ -8,4 +8,7 @@
  * raises. `reason` completes "deadlock: ...". */
 void dump_deadlock(Loop *loop, Scope *top, const char *reason);
 
+/* Prints the tree of a running loop. Runs between steps; never raises. */
+void dump_print(Loop *loop);
+
 #endif
