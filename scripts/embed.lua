@@ -22,5 +22,6 @@ end
 
 local output = assert(io.open(output_path, "w"))
 assert(output:write('#include "bindings/modules.h"\n', table.concat(arrays)))
-assert(output:write("const EmbeddedChunk embedded_chunks[] = {\n", table.concat(entries), "{0}};\n"))
+assert(output:write("const EmbeddedChunk embedded_chunks[] = {\n", table.concat(entries)))
+assert(output:write "{0}};\n")
 assert(output:close())

@@ -1,0 +1,97 @@
+#!/usr/bin/env bash
+# Checks format, lint, types and layering. With --fix, formats the files first.
+# Usage: scripts/lint.sh [--fix] [FILES]
+#
+# clang-tidy reads the compile commands of $LULL_BUILD (default: build), so build first.
+# `.ci/run tools` installs the checkers.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+build=$(realpath -m "${LULL_BUILD:-$root/build}")
+PATH=${XDG_CACHE_HOME:-$HOME/.cache}/lull/tools/bin:$PATH
+
+fix=false
+if [[ ${1-} == --fix ]]; then
+  fix=true
+  shift
+fi
+
+files=()
+for file; do
+  if [[ ! -f $file ]]; then
+    echo "lint: $file is not a file" >&2
+    exit 2
+  fi
+  files+=("$(realpath --relative-to="$root" "$file")")
+done
+cd "$root"
+if (($# == 0)); then
+  while IFS= read -r -d '' file; do
+    if [[ -f $file ]]; then files+=("$file"); fi
+  done < <(git ls-files -z --cached --others --exclude-standard)
+fi
+
+failed=()
+
+# check NAME PATTERN COMMAND...: runs the command on the files whose paths match, if any do.
+check() {
+  local name=$1 pattern=$2 file chosen=()
+  shift 2
+  for file in "${files[@]}"; do
+    if [[ $file =~ $pattern ]]; then chosen+=("$file"); fi
+  done
+  if ((${#chosen[@]} > 0)) && ! "$@" "${chosen[@]}"; then failed+=("$name"); fi
+}
+
+tidy() {
+  if [[ ! -f $build/compile_commands.json ]]; then
+    echo "clang-tidy needs $build/compile_commands.json: build first"
+    return 1
+  fi
+  printf '%s\0' "$@" |
+    xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build" \
+      --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
+    sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+# The language server always reads the whole tree, so its findings are narrowed to the files.
+types() {
+  local scratch status=0
+  scratch=$(mktemp -d)
+  lua-language-server --check=. --checklevel=Warning --logpath="$scratch" \
+    --metapath="$scratch/meta" |
+    sed -E 's/\x1b\[[0-9;]*m//g; s/.*\r//' >"$scratch/plain"
+  if grep -q '^Diagnosis complete' "$scratch/plain"; then
+    if grep -F -f <(printf '%s:\n' "$@") "$scratch/plain"; then status=1; fi
+  else
+    cat "$scratch/plain"
+    status=1
+  fi
+  rm -rf "$scratch"
+  return "$status"
+}
+
+layering() {
+  if grep -HnE '^\s*#\s*include\s*["<].*bindings/' "$@"; then
+    echo "runtime/ must include nothing from bindings/"
+    return 1
+  fi
+}
+
+lua='\.(lua|rockspec)$'
+if $fix; then
+  check clang-format '\.[ch]$' clang-format -i
+  check stylua "$lua" stylua
+fi
+check clang-format '\.[ch]$' clang-format --dry-run --Werror
+check stylua "$lua" stylua --check
+check luacheck "$lua" luacheck --quiet --formatter plain
+check shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
+check layering '^runtime/' layering
+check lua-language-server '^(bindings|scripts)/.*\.lua$' types
+check clang-tidy '\.c$' tidy
+
+if ((${#failed[@]} > 0)); then
+  echo "lint: failed: ${failed[*]}" >&2
+  exit 1
+fi
