@@ -1,0 +1,23 @@
+/* Failures of the outside world, which Lua gets as `nil, message, code`. */
+#ifndef LULL_BINDINGS_IO_OUTSIDE_H
+#define LULL_BINDINGS_IO_OUTSIDE_H
+
+#include <lua.h>
+#include <uv.h>
+
+/* What using a closed handle fails with, and what wakes those who waited on it. */
+#define OUTSIDE_CLOSED UV_EBADF
+
+/* Each pushes the three values and returns 3. Formats are as for lua_pushfstring, and `error` is a
+ * libuv error or a negated errno value. */
+
+/* The message is "subject: reason", where the format gives the subject: a path or an address. */
+int outside_failure(lua_State *L, int error, const char *subject_format, ...);
+
+/* The format gives the whole message. */
+int outside_failure_as(lua_State *L, const char *code, const char *format, ...);
+
+/* "subject: the `noun` is closed", with the code of OUTSIDE_CLOSED. */
+int outside_closed(lua_State *L, const char *subject, const char *noun);
+
+#endif
