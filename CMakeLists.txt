@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.18)
 project(lull VERSION 0.1.0 DESCRIPTION "An async runtime for Lua 5.4" LANGUAGES C)
 
 option(LULL_WERROR "Treat warnings as errors" OFF)
+option(LULL_PORTABLE_ALARM "Wake on libuv's timer, as on systems without timerfd" OFF)
+option(LULL_FUZZ "Build each spec/fuzz/NAME.c as the libFuzzer target fuzz_NAME; needs clang" OFF)
 set(LULL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -19,29 +21,34 @@ pkg_search_module(LUA REQUIRED IMPORTED_TARGET lua5.4 lua-5.4 lua54 lua>=5.4)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv>=1.44)
 find_program(LUA_PROGRAM NAMES lua5.4 lua54 lua REQUIRED)
 
-add_compile_options(-Wall -Wextra $<$<BOOL:${LULL_WERROR}>:-Werror>)
-add_compile_definitions(_GNU_SOURCE LULL_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -fno-plt $<$<BOOL:${LULL_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE LULL_VERSION="${PROJECT_VERSION}"
+                        $<$<BOOL:${LULL_PORTABLE_ALARM}>:LULL_PORTABLE_ALARM>)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${LUA_INCLUDE_DIRS} ${UV_INCLUDE_DIRS})
 if(LULL_SANITIZE)
-  add_compile_options(-fsanitize=${LULL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
-  add_link_options(-fsanitize=${LULL_SANITIZE})
+  include(scripts/cmake/sanitizers.cmake)
+endif()
+if(LULL_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # These libraries are loaded on first use, so only their headers are needed here.
-function(lull_optional flag module feature package)
+set(loaded_packages lua5.4)
+function(lull_optional flag module feature package loaded_package)
   pkg_check_modules(${flag} QUIET ${module})
   if(${flag}_FOUND)
     add_compile_definitions(LULL_HAVE_${flag})
     include_directories(SYSTEM ${${flag}_INCLUDE_DIRS})
+    set(loaded_packages ${loaded_packages} ${loaded_package} PARENT_SCOPE)
   else()
     message(STATUS "Leaving out ${feature}: install ${package} to build it")
   endif()
 endfunction()
-lull_optional(OPENSSL openssl>=3 "TLS" libssl-dev)
-lull_optional(CURL libcurl "the HTTP client" libcurl4-openssl-dev)
-lull_optional(SQLITE sqlite3 "lull.sqlite" libsqlite3-dev)
-lull_optional(EDIT libedit "line editing" libedit-dev)
+lull_optional(OPENSSL openssl>=3 "TLS" libssl-dev libssl3)
+lull_optional(CURL libcurl>=7.87 "the HTTP client" libcurl4-openssl-dev libcurl4)
+lull_optional(SQLITE sqlite3 "lull.sqlite" libsqlite3-dev libsqlite3-0)
+lull_optional(EDIT libedit "line editing" libedit-dev libedit2)
 
 file(GLOB_RECURSE lua_sources CONFIGURE_DEPENDS bindings/lull/*.lua)
 add_custom_command(
@@ -73,13 +80,36 @@ if(TARGET llhttp)
   target_compile_definitions(lull_objects PUBLIC LULL_HAVE_LLHTTP)
 endif()
 
-# The module takes Lua from the program that loads it. It is never unloaded, because a thread that
+# The library takes Lua from the program that loads it. It is never unloaded, because a thread that
 # was abandoned may still be running its code.
-add_library(lull_module MODULE)
-target_link_libraries(lull_module PRIVATE lull_objects)
-target_link_options(lull_module PRIVATE -Wl,-z,nodelete)
-set_target_properties(lull_module PROPERTIES PREFIX "" OUTPUT_NAME lull)
+set(exports ${PROJECT_SOURCE_DIR}/scripts/cmake/exports.map)
+add_library(lull_library SHARED)
+target_link_libraries(lull_library PRIVATE lull_objects)
+target_link_options(lull_library PRIVATE LINKER:-z,nodelete -Xlinker --version-script=${exports})
+set_target_properties(lull_library PROPERTIES OUTPUT_NAME lull LINK_DEPENDS ${exports}
+                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+# The module is the same file, under the name that `require` looks for.
+add_custom_command(
+  OUTPUT lull.so
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:lull_library> lull.so
+  DEPENDS lull_library
+  VERBATIM)
+add_custom_target(lull_module ALL DEPENDS lull.so)
+
+# The command exports the C API too, for the modules that it loads.
 file(GLOB cli_sources CONFIGURE_DEPENDS bindings/cli/*.c)
 add_executable(lull ${cli_sources})
 target_link_libraries(lull PRIVATE lull_objects PkgConfig::LUA)
+set_target_properties(lull PROPERTIES ENABLE_EXPORTS ON)
+
+if(LULL_FUZZ)
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS spec/fuzz/*.c)
+  foreach(source IN LISTS fuzz_sources)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(fuzz_${name} ${source})
+    target_link_libraries(fuzz_${name} PRIVATE lull_objects PkgConfig::LUA -fsanitize=fuzzer)
+  endforeach()
+endif()
+
+include(scripts/cmake/install.cmake)

@@ -4,10 +4,9 @@
 #
 # clang-tidy reads the compile commands of $LULL_BUILD (default: build), so build first.
 # `.ci/run tools` installs the checkers.
-set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/setup.sh"
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
-build=$(realpath -m "${LULL_BUILD:-$root/build}")
 PATH=${XDG_CACHE_HOME:-$HOME/.cache}/lull/tools/bin:$PATH
 
 fix=false
@@ -50,7 +49,7 @@ tidy() {
   fi
   printf '%s\0' "$@" |
     xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build" \
-      --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
+      --extra-arg=-I"$root/bindings" --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
