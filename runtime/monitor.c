@@ -11,3 +11,6 @@ void monitor_blocking_sleep(lua_State *L, Loop *loop, Nanoseconds duration) {
   (void)L;
   clock_block(&loop->clock, duration);
 }
+
+void monitor_set_foreground(Loop *loop, Scope *scope) { loop->foreground = scope; }
+void monitor_set_last_resort(Loop *loop, ExitHook *hook) { (void)loop, (void)hook; }

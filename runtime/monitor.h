@@ -23,4 +23,14 @@ void monitor_attend(Loop *loop, Task *task);
 /* `lull.blocking_sleep`, called on `L`, whether or not a task is running. */
 void monitor_blocking_sleep(lua_State *L, Loop *loop, Nanoseconds duration);
 
+/* Sets loop->foreground, which must stay valid until it is replaced. While there is one, SIGINT
+ * cancels it alone and interrupts its Lua code at once. If another task still holds the loop 1 s
+ * later, that one is cancelled too. Only a further SIGINT for the same foreground, 1 s or more
+ * after the first, ends the process. */
+void monitor_set_foreground(Loop *loop, Scope *scope);
+
+/* A second signal ends the process through loop_exit. If the loop's thread is stuck where it cannot
+ * do that, another thread runs this one hook and exits. NULL is none; it lasts for the run. */
+void monitor_set_last_resort(Loop *loop, ExitHook *hook);
+
 #endif
