@@ -7,6 +7,7 @@ exclude_files = { "build", "build-*" }
 ignore = { "21./_.*", "4../_" }
 
 files["spec"] = { std = "+busted" }
+files[".ci/*_spec.lua"] = { std = "+busted" }
 
 -- Definitions have no bodies, and an annotation cannot be wrapped.
 files["bindings/types"] = { ignore = { "212", "241" }, max_comment_line_length = false }

@@ -7,7 +7,7 @@
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/setup.sh"
 
-PATH=${XDG_CACHE_HOME:-$HOME/.cache}/lull/tools/bin:$PATH
+PATH=$tools/bin:$PATH
 
 fix=false
 if [[ ${1-} == --fix ]]; then

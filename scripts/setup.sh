@@ -7,6 +7,8 @@ set -euo pipefail
 
 root=$(CDPATH='' cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/.." && pwd)
 build=$(realpath -m "${LULL_BUILD:-$root/build}")
+# shellcheck disable=SC2034
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/lull/tools
 
 # A need is a Debian package and the sign that it, or something as good, is there already.
 build_needs=(
@@ -72,15 +74,15 @@ provide() {
 
 # Debian 12 has llhttp only as C sources in node-llhttp, and installing that would pull in Node.js.
 unpack_llhttp() (
-  local folder=$1 scratch
-  scratch=$(mktemp -d)
-  trap 'rm -rf "$scratch"' EXIT
+  local folder=$1 download
+  download=$(mktemp -d)
+  trap 'rm -rf "$download"' EXIT
   say "unpacking node-llhttp into $folder"
-  (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" node-llhttp) &&
-    dpkg-deb --extract "$scratch"/*.deb "$scratch/files" &&
-    rm -rf "$scratch/files/usr/share/nodejs" "$folder" &&
+  (cd "$download" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" node-llhttp) &&
+    dpkg-deb --extract "$download"/*.deb "$download/files" &&
+    rm -rf "$download/files/usr/share/nodejs" "$folder" &&
     mkdir -p "$(dirname "$folder")" &&
-    mv "$scratch/files" "$folder"
+    mv "$download/files" "$folder"
 )
 
 provide_llhttp() {
@@ -139,7 +141,7 @@ build_lull() {
     provide_llhttp
     configure "$@"
     cmake --build "$build" --parallel "$(nproc)" | report_progress || die "the build failed"
-  } 9<"$build" </dev/null >&2
+  } 9>"$build/lock" </dev/null >&2
 }
 
 if [[ ${BASH_SOURCE[0]} == "$0" ]]; then build_lull "$@"; fi
