@@ -14,7 +14,7 @@
  *   }
  *   stream_consume(stream, used);
  *
- * A wake-up, always with outcome 0, promises nothing. A loop that never meets UV_EAGAIN must spend
+ * A reader's wake-up promises nothing. A loop that never meets UV_EAGAIN must spend
  * the task's budget, as wait_enter does. Only the functions that take `L` touch Lua or raise. */
 #ifndef LULL_BINDINGS_IO_STREAM_H
 #define LULL_BINDINGS_IO_STREAM_H
@@ -27,11 +27,18 @@
 /* The most that one stream_fill adds. */
 #define STREAM_CHUNK ((size_t)64 * 1024)
 
+/* The most pieces that go into one system call. */
+#define STREAM_PIECES 16
+
+/* What `flushers` are woken with. All else is woken with 0. */
+enum { STREAM_FLUSHED, STREAM_NOT_FLUSHED };
+
 typedef struct Stream Stream;
 typedef struct Transport Transport;
 
 /* Errors are libuv's. None of these blocks, calls Lua or calls stream_notify; after giving
- * UV_EAGAIN, a transport calls stream_notify from a callback when it is worth asking again. */
+ * UV_EAGAIN, a transport calls stream_notify from a callback when it is worth asking again. It
+ * gives UV_EAGAIN now and then however fast its peer is, so that no call holds the loop. */
 typedef struct TransportKind {
   /* Gives the count of bytes, which is not 0; or UV_EOF, after which it may be asked again. */
   ssize_t (*read)(Transport *transport, char *into, size_t size);
@@ -39,7 +46,8 @@ typedef struct TransportKind {
   ssize_t (*write)(Transport *transport, const uv_buf_t *pieces, size_t count);
   /* Optional. Gives 0 once all that `write` took has reached the system. */
   int (*flush)(Transport *transport);
-  /* Optional. Ends the output, after all of it was flushed. Asked again after UV_EAGAIN. */
+  /* Optional. Ends the output, after all of it was flushed. Asked again after UV_EAGAIN. Without
+   * it, the `shutdown` method closes the stream, which is how a pipe's reader sees the end. */
   int (*shutdown)(Transport *transport);
   /* Frees the transport, now or when its requests end; it may not use its stream again. With
    * `abort`, the peer should learn that the output was cut short. */
@@ -87,13 +95,17 @@ extern const ObjectType stream_type;
  * It may raise, so call it before acquiring what the transport will own. */
 Stream *stream_new(lua_State *L, WaitSource source);
 
+/* Pops a new name for the stream at `index`, which is positive. */
+void stream_rename(lua_State *L, int index);
+
 void stream_attach(Stream *stream, Transport *transport, const TransportKind *kind);
 
 typedef enum DescriptorKind {
-  DESCRIPTOR_SOCKET, /* lull's alone, and made non-blocking */
-  DESCRIPTOR_PIPE,   /* the same, for a pipe, FIFO or device */
-  DESCRIPTOR_SHARED  /* a `dup` of a pipe, socket or terminal that others use: its flags are left as
-                        they are, and it is read only while a task asks */
+  DESCRIPTOR_SOCKET,     /* lull's alone, and made non-blocking */
+  DESCRIPTOR_CONNECTING, /* the same, and flushed once its `connect` has ended */
+  DESCRIPTOR_PIPE,       /* a pipe, FIFO or device that is lull's alone */
+  DESCRIPTOR_SHARED /* a `dup` of a pipe, socket or terminal that others use: its flags are left as
+                       they are, and it is read only while a task asks */
 } DescriptorKind;
 
 /* Gives the stream `descriptor` to own. Returns 0, or an error with the descriptor still the
@@ -129,6 +141,10 @@ int stream_flush(const Stream *stream);
 /* Closes at once, drops what is unsent, and wakes every waiter. The peer sees a reset if something
  * was dropped or `abort` is set. Harmless on a closed stream. */
 void stream_close(Stream *stream, bool abort);
+
+/* Waits until a fresh transport is flushed, which is when it has connected. Returns to Lua the
+ * stream, which is on top of the stack; or closes it, and fails or raises the cancellation. */
+int stream_establish(lua_State *L, Task *task);
 
 /* Pushes `nil, message, code` for an error of this stream, and returns 3. */
 int stream_failure(lua_State *L, Stream *stream, int error);
