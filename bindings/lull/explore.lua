@@ -1,1 +1,52 @@
-return {}
+--- lull.explore: one function under many orders of its tasks.
+local import = ...
+local check = import "check"
+local core = import "native.core"
+
+---@param err any
+---@return string
+local function describe(err)
+  local has_text = type(err) == "table" and type(rawget(err, "message")) == "string"
+  return has_text and err.message or tostring(err)
+end
+
+--- Runs `fn` under one seed, and returns the account of its failure if it fails.
+---@param lull lull
+---@param seed integer
+---@param fn function
+---@return string?
+local function try_seed(lull, seed, fn)
+  local main
+  local ok, err = pcall(lull.run, { seed = seed, virtual_time = true }, function()
+    main = lull.current()
+    return fn()
+  end)
+  if ok then return nil end
+  -- The failure of any other task has been printed with its stack.
+  local stack = main and main:status() == "failed" and main:traceback()
+  return describe(err) .. (stack and "\n" .. stack or "")
+end
+
+---@param count integer
+---@param fn function
+local function explore(count, fn)
+  local lull = require "lull"
+  check.argument("explore", 1, count, "integer")
+  if count < 1 then check.refuse("explore", 1, "at least one seed expected, got %d", count) end
+  check.argument("explore", 2, fn, "function")
+  if lull.current() then
+    core.misuse(
+      "'explore' starts loops of its own, and so cannot be called inside a task "
+        .. "(call it from plain lua5.4, or run the script with 'lull --explore N')"
+    )
+  end
+  for seed = 1, math.floor(count) do
+    local failure = try_seed(lull, seed, fn)
+    if failure then
+      local replay = ("lull.run({ seed = %d, virtual_time = true }, fn)"):format(seed)
+      error(("seed %d failed: %s\nreplay it with %s"):format(seed, failure, replay), 0)
+    end
+  end
+end
+
+return { explore = explore }
