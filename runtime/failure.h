@@ -20,10 +20,15 @@ void failure_resolve(lua_State *L, int handler);
 /* Raises the error of the failure on top, so that the handlers above keep its origin. */
 _Noreturn void failure_raise(lua_State *L);
 
+/* Pops an error value and, above it, the frames of the worker that raised it, as from
+ * traceback_push_frames. Pushes a failure that has the stack of `L` too. */
+void failure_push_remote(lua_State *L);
+
 /* Pushes the failure that the C function at `level` of `thread` raised, if it raised one. */
 bool failure_push_raised(lua_State *L, lua_State *thread, int level);
 
-/* Push a failure's error value; and its traceback, or nil. Never raise. */
+/* Push a failure's error value; and its frames, as from traceback_push_frames, or nil. Never raise.
+ */
 void failure_push_error(lua_State *L, int index);
 void failure_push_traceback(lua_State *L, int index);
 
@@ -44,5 +49,6 @@ bool failure_is_cancellation(lua_State *L, const Loop *loop, int index);
 
 /* Pushes the error that unwinds a generator. */
 void failure_push_generator_exit(lua_State *L);
+bool failure_is_generator_exit(lua_State *L, int index);
 
 #endif

@@ -18,6 +18,7 @@ struct Group {
   size_t workers; /* the body, and the children that are not daemons */
   int slot;       /* keeps the userdata alive while the group is open; else 0 */
   bool failed;    /* GROUP_FAILURE holds the first failure */
+  bool cut_short; /* a cancellation ended the body */
   bool deadlocked;
 };
 
@@ -33,7 +34,7 @@ void group_open(lua_State *L, Loop *loop, ScopeKind kind);
 void group_end_body(Group *group);
 
 /* Closes a group that has no children left. Never raises. */
-void group_close(lua_State *L, Group *group);
+void group_close(Group *group);
 
 /* Pops a failure and cancels the group. The first failure is kept; later ones are printed. */
 void group_fail(lua_State *L, Group *group);
@@ -43,6 +44,7 @@ Group *group_enclosing_run(Scope *scope);
 
 /* For task.c. */
 void group_add_child(Group *group, Task *task);
+void group_abandon(lua_State *L, Group *group, Group *heir);
 void group_remove_child(lua_State *L, Group *group, Task *task, bool watched);
 
 #endif

@@ -49,10 +49,19 @@ typedef struct ExitHook {
   void (*run)(struct ExitHook *hook);
 } ExitHook;
 
+/* An error that is about to be raised in a coroutine, and the hook it displaced: see interject.h.
+ */
+typedef struct Interjection {
+  void (*raise)(lua_State *L);
+  lua_Hook hook;
+  int mask, count;
+} Interjection;
+
 struct Loop {
   Task *current;                /* the task being resumed, or NULL */
   _Atomic(lua_State *) running; /* the coroutine that executes for it, or NULL */
-  Task *first_ready, *last_ready;
+  _Atomic(Task *) first_ready;  /* the rest of this batch, and then the next */
+  Task *last_ready, *last_of_batch;
   int budget;                   /* waits that may still finish without a turn in this step */
   _Atomic uint64_t switches;    /* steps begun in this run; only the loop's thread writes */
   size_t waiting[SOURCE_COUNT]; /* suspended tasks, by source */
@@ -70,6 +79,7 @@ struct Loop {
   int exit_status;       /* set by loop_request_exit, else -1 */
   bool is_worker;        /* the state belongs to a worker, where no loop may start */
   bool is_closed;
+  bool is_abandoned;     /* the process exits next, so closing waits for nothing */
   atomic_bool attention; /* set from any thread or signal handler to have monitor_attend run */
   Monitor *monitor;
   Recorder *recorder;
@@ -80,6 +90,7 @@ struct Loop {
   size_t spare_thread_count;
   Block *spare_blocks;
   List exit_hooks;
+  Interjection interjection;
 
   uv_loop_t *uv; /* NULL until loop_open_io; its `data` is not lull's to use */
   Inbox *inbox;
@@ -96,6 +107,17 @@ Loop *loop_find(lua_State *L);
 
 /* The same, faster, in a function that lull registered: its first upvalue is the loop. */
 static inline Loop *loop_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
+
+/* Only the loop's own thread, and its signal handlers, may follow the pointer. */
+static inline void loop_set_running(Loop *loop, lua_State *thread) {
+  atomic_store_explicit(&loop->running, thread, memory_order_relaxed);
+}
+
+/* Whether loop->attention was set. Clears it. */
+static inline bool loop_wants_attention(Loop *loop) {
+  return atomic_load_explicit(&loop->attention, memory_order_relaxed) &&
+         atomic_exchange(&loop->attention, false);
+}
 
 /* Returns libuv's loop, opening it and the inbox on first use; both are open while a task runs.
  * Raises if it cannot. Objects with handles close them in `__gc`, which runs before the loop's own
@@ -114,6 +136,10 @@ void loop_request_exit(Loop *loop, int status);
 
 /* Ends the process at once: runs the exit hooks, flushes stdio, and waits for no thread. */
 _Noreturn void loop_exit(Loop *loop, int status);
+
+/* Its two halves, for a caller that closes the Lua state in between. */
+void loop_run_exit_hooks(Loop *loop);
+_Noreturn void loop_exit_now(int status);
 
 /* To withdraw the hook, list_remove its link. */
 static inline void loop_at_exit(Loop *loop, ExitHook *hook) {

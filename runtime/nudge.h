@@ -9,6 +9,7 @@
 /* `receive` runs in a signal handler. */
 typedef struct Nudge {
   void (*receive)(struct Nudge *nudge);
+  void *context; /* while `receive` runs: the ucontext_t of what the signal interrupted */
 } Nudge;
 
 /* Chooses what nudges do on the calling thread, and returns the former choice. NULL is nothing. */

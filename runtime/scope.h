@@ -37,8 +37,8 @@ static inline bool scope_is_group(const Scope *scope) { return scope->kind >= SC
 
 void scope_init(Scope *scope, ScopeKind kind, Scope *parent, Task *task);
 
-/* Frees the registry slots of a scope that has ended. Needs one free stack slot; never raises. */
-void scope_release(lua_State *L, Scope *scope);
+/* Frees the registry slots of a scope that has ended. */
+void scope_release(Loop *loop, Scope *scope);
 
 /* Marks the scope and wakes what waits under it, as far as the shields. Touches no Lua state, so
  * callbacks may call it. */
@@ -66,8 +66,8 @@ void block_enter(lua_State *L, Task *task, Block *block, ScopeKind kind);
 /* Cancels the block at `deadline`. False if memory ran out. */
 bool block_set_deadline(Block *block, Nanoseconds deadline);
 
-/* Leaves the task's innermost block. Needs one free stack slot; never raises. */
-void block_leave(lua_State *L, Task *task);
+/* Leaves the task's innermost block. Never raises. */
+void block_leave(Task *task);
 
 void block_free_spares(Loop *loop);
 

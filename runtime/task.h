@@ -58,7 +58,7 @@ struct Task {
   bool daemon : 1;
   bool background : 1; /* a daemon, or under one */
   bool exposed : 1;    /* Lua code has seen `thread` */
-  bool packed : 1;     /* TASK_CONTENT is a table of results, with their count at index 0 */
+  bool packed : 1;     /* TASK_CONTENT holds the results as from values_pack */
   bool has_result : 1;
   bool awaited : 1; /* its failure has reached somebody */
   bool warned : 1;  /* about swallowing a cancellation */
@@ -70,6 +70,10 @@ struct Task {
   Watcher *watchers;
   uint32_t number; /* in order of spawning, from 1 in each run */
   int spawn_line;
+  /* Its name, for when Lua cannot be asked: the given one with line 0, or the `source` and line of
+   * its function, or else of its spawning; or NULL. */
+  const char *label;
+  int label_line;
 };
 
 static inline bool task_has_ended(const Task *task) { return task->state >= TASK_DONE; }

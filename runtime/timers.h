@@ -2,6 +2,7 @@
 #ifndef LULL_RUNTIME_TIMERS_H
 #define LULL_RUNTIME_TIMERS_H
 
+#include <stdatomic.h>
 #include <stddef.h>
 
 #include "runtime/clock.h"
@@ -23,6 +24,7 @@ typedef struct Timers {
   TimerEntry *entries;
   size_t count, capacity;
   uint64_t sequence;
+  _Atomic Nanoseconds earliest; /* the next deadline or NEVER, for other threads to read */
 } Timers;
 
 /* Starts a stopped timer. False if memory ran out. */

@@ -15,6 +15,16 @@ bool traceback_find_caller(lua_State *thread, int level, lua_Debug *frame);
 /* Pushes onto `L` the frames of `thread` from `level` on, each as "\n\tfile:line: in ...". */
 void traceback_push_frames(lua_State *L, lua_State *thread, int level);
 
+/* Pushes and returns the "file:line" of that innermost frame, or "?". */
+const char *traceback_push_line(lua_State *L, int level);
+
+/* Whether the value at `index` is a function of the user's Lua code; if so, fills in "S". */
+bool traceback_find_definition(lua_State *L, int index, lua_Debug *function);
+
+/* Replaces the value on top by the "file:line" where it was defined, and returns that; or by nil,
+ * if it is not a function of the user's Lua code. */
+const char *traceback_replace_by_definition(lua_State *L);
+
 /* Raises a string, formatted as by lua_pushfstring, at the line of the user's call. */
 _Noreturn void raise_misuse(lua_State *L, const char *format, ...);
 

@@ -99,8 +99,14 @@ static inline Task *wait_first(const List *line) {
 void wait_wake(Task *task, int outcome);
 void wait_wake_all(List *line, int outcome);
 
+/* Empties `line`, and wakes those of its tasks that stand in no other. */
+void wait_dismiss_line(List *line, int outcome);
+
 /* Raises the cancellation that has reached the running task. */
 _Noreturn void wait_raise_cancellation(lua_State *L, Task *task);
+
+/* For task.c. */
+void wait_init(Task *task);
 
 /* For scope.c: ends the wait of a task that cancellation has reached, if it is waiting. */
 void wait_interrupt(Task *task);

@@ -9,4 +9,9 @@
  * loop->exit_status is then set, it has printed any failure and returns 0: the caller must exit. */
 int run_outermost(lua_State *L, Loop *loop, const LoopOptions *options, int first);
 
+/* Its two ends, for a caller that drives the loop itself. run_begin replaces the function and its
+ * arguments by the run. run_end, with the run on top, returns whether it has pushed a failure. */
+void run_begin(lua_State *L, Loop *loop, const LoopOptions *options, int first);
+bool run_end(lua_State *L, Loop *loop);
+
 #endif

@@ -16,4 +16,8 @@ Task *tasks_spawn(lua_State *L, Group *group, int first);
 /* Pushes a new group, opened as by group_open. */
 Group *groups_push(lua_State *L, Loop *loop, ScopeKind kind);
 
+/* lull.group; and the same with SCOPE_JOBS, for combinators. */
+int groups_call(lua_State *L);
+int groups_call_for_jobs(lua_State *L);
+
 #endif

@@ -1,0 +1,80 @@
+/* "native.core": what lull's own Lua modules need, and scripts do not get. */
+#include "bindings/core/arguments.h"
+#include "bindings/core/roster.h"
+#include "bindings/core/tasks.h"
+#include "bindings/modules.h"
+#include "runtime/traceback.h"
+#include "runtime/wait.h"
+
+/* Raises the message at the user's line. */
+static int misuse(lua_State *L) { raise_misuse(L, "%s", luaL_checkstring(L, 1)); }
+
+/* Raises, in the name of the given function, unless a wait is possible here. */
+static int check_can_wait(lua_State *L) {
+  if (!wait_is_possible(L, loop_of(L))) wait_refuse(L, loop_of(L), luaL_checkstring(L, 1));
+  return 0;
+}
+
+static int is_callable(lua_State *L) {
+  lua_pushboolean(L, value_is_callable(L, 1));
+  return 1;
+}
+
+/* The "file:line" where a function of the user's was defined, or nil. */
+static int definition(lua_State *L) {
+  lua_settop(L, 1);
+  traceback_replace_by_definition(L);
+  return 1;
+}
+
+/* The results or the error of a task that has ended, with no wait. */
+static int outcome(lua_State *L) {
+  if (!task_has_ended(object_check(L, 1, &task_type))) argument_error(L, 1, "it has not ended");
+  return task_push_outcome(L, 1);
+}
+
+/* Whether the task is a daemon, or under one. */
+static int is_daemon(lua_State *L) {
+  const Task *task = object_check(L, 1, &task_type);
+  lua_pushboolean(L, task->background);
+  return 1;
+}
+
+/* Whether a live task, or any scope around it, has been cancelled; shields do not count. */
+static int is_cancelled(lua_State *L) {
+  const Task *task = object_check(L, 1, &task_type);
+  const Scope *scope = task_has_ended(task) ? NULL : &task->own_scope;
+  while (scope != NULL && !scope->cancelled) scope = scope->parent;
+  lua_pushboolean(L, scope != NULL);
+  return 1;
+}
+
+/* A list of the tasks of the enclosing run, and all below them. Filling it runs no finalizer. */
+static int live_tasks(lua_State *L) {
+  Scope *top = &group_enclosing_run(wait_check(L)->scope)->block.scope;
+  lua_newtable(L);
+  lua_Integer count = 0;
+  for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true)) {
+    if (scope->kind != SCOPE_TASK) continue;
+    task_push(L, scope->task);
+    lua_rawseti(L, -2, ++count);
+  }
+  return 1;
+}
+
+int open_core(lua_State *L) {
+  static const luaL_Reg functions[] = {{"misuse", misuse},
+                                       {"check_can_wait", check_can_wait},
+                                       {"is_callable", is_callable},
+                                       {"definition", definition},
+                                       {"outcome", outcome},
+                                       {"is_daemon", is_daemon},
+                                       {"is_cancelled", is_cancelled},
+                                       {"live_tasks", live_tasks},
+                                       {"job_group", groups_call_for_jobs},
+                                       {"roster", roster_new},
+                                       {NULL, NULL}};
+  luaL_newlibtable(L, functions);
+  functions_register(L, functions);
+  return 1;
+}

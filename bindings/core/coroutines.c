@@ -1,0 +1,143 @@
+/* The coroutine library, as it is once lull is loaded. To it, the top of a task is a main thread.
+ */
+#include <string.h>
+
+#include "bindings/core/object.h"
+#include "bindings/core/overrides.h"
+#include "bindings/core/resume.h"
+#include "runtime/failure.h"
+#include "runtime/parking.h"
+#include "runtime/task.h"
+
+static lua_State *check_thread(lua_State *L) {
+  luaL_argexpected(L, lua_isthread(L, 1), 1, "thread");
+  return lua_tothread(L, 1);
+}
+
+/* Why `thread` cannot be resumed with `count` values, or NULL. */
+static const char *obstacle(lua_State *L, lua_State *thread, int count) {
+  const char *status = resume_status(L, thread);
+  if (strcmp(status, "dead") == 0) return "cannot resume dead coroutine";
+  if (strcmp(status, "suspended") != 0) return "cannot resume non-suspended coroutine";
+  return lua_checkstack(thread, count) ? NULL : "too many arguments to resume";
+}
+
+static bool has_failed(lua_State *thread) {
+  return lua_status(thread) != LUA_OK && lua_status(thread) != LUA_YIELD;
+}
+
+/* Runs the `<close>` handlers of a coroutine that was made outside a loop, and so has failed with
+ * them pending. Their error replaces the one on top. */
+static int unwind(lua_State *L, lua_State *thread) {
+  int status = lua_resetthread(thread);
+  lua_pop(L, 1);
+  lua_xmove(thread, L, 1);
+  return status;
+}
+
+static int return_refusal(lua_State *L, const char *message) {
+  lua_pushboolean(L, false);
+  lua_pushstring(L, message);
+  return 2;
+}
+
+static int finish_resume(lua_State *L, lua_State *thread, int status, int results) {
+  bool succeeded = status == LUA_OK || status == LUA_YIELD;
+  lua_pushboolean(L, succeeded);
+  if (succeeded)
+    return resume_take_results(L, thread, results)
+               ? results + 1
+               : return_refusal(L, "too many results to resume");
+  lua_xmove(thread, L, 1);
+  if (!has_failed(thread) || !failure_is_cancellation(L, loop_of(L), -1)) return 2;
+  unwind(L, thread);
+  return lua_error(L);
+}
+
+static int resume(lua_State *L) {
+  static const Resumer resumer = {finish_resume};
+  lua_State *thread = check_thread(L);
+  int count = lua_gettop(L) - 1;
+  const char *refusal = obstacle(L, thread, count);
+  if (refusal != NULL) return return_refusal(L, refusal);
+  lua_xmove(L, thread, count);
+  return resume_thread(L, count, &resumer);
+}
+
+/* As Lua's own does, it puts the caller's position before an error that is a string. */
+static int finish_wrapped(lua_State *L, lua_State *thread, int status, int results) {
+  if (status == LUA_OK || status == LUA_YIELD)
+    return resume_take_results(L, thread, results) ? results
+                                                   : luaL_error(L, "too many results to resume");
+  resume_take_failure(L, thread);
+  if (has_failed(thread)) status = unwind(L, thread);
+  if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING) {
+    luaL_where(L, 1);
+    lua_insert(L, -2);
+    lua_concat(L, 2);
+  }
+  failure_continue(L);
+  failure_raise(L);
+}
+
+static int resume_wrapped(lua_State *L) {
+  static const Resumer resumer = {finish_wrapped};
+  lua_State *thread = lua_tothread(L, lua_upvalueindex(3));
+  int count = lua_gettop(L);
+  const char *refusal = obstacle(L, thread, count);
+  if (refusal != NULL) return luaL_error(L, "%s", refusal);
+  lua_xmove(L, thread, count);
+  lua_pushvalue(L, lua_upvalueindex(3));
+  return resume_thread(L, count, &resumer);
+}
+
+static int create(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  resume_new_thread(L, 1, loop_of(L)->root != NULL);
+  return 1;
+}
+
+static int wrap(lua_State *L) {
+  create(L);
+  function_push(L, "wrap", resume_wrapped, 1);
+  return 1;
+}
+
+static int status(lua_State *L) {
+  lua_pushstring(L, resume_status(L, check_thread(L)));
+  return 1;
+}
+
+static int close_thread(lua_State *L) {
+  if (parking_is_marked(check_thread(L), loop_of(L)))
+    return luaL_error(L, "cannot close a normal coroutine: its task is waiting inside it");
+  return overrides_call_original(L);
+}
+
+static bool is_top_of_task(lua_State *L, const lua_State *thread) {
+  const Task *task = loop_of(L)->current;
+  return task != NULL && task->thread == thread;
+}
+
+/* A task's coroutine that a script may hold is never given to another task. */
+static int running(lua_State *L) {
+  bool is_top = is_top_of_task(L, L);
+  if (is_top) loop_of(L)->current->exposed = true;
+  lua_pushboolean(L, lua_pushthread(L) || is_top);
+  return 2;
+}
+
+static int is_yieldable(lua_State *L) {
+  lua_State *thread = lua_isnone(L, 1) ? L : check_thread(L);
+  lua_pushboolean(L, lua_isyieldable(thread) && !is_top_of_task(L, thread));
+  return 1;
+}
+
+const luaL_Reg coroutine_overrides[] = {{"create", create},
+                                        {"resume", resume},
+                                        {"wrap", wrap},
+                                        {"status", status},
+                                        {"close", close_thread},
+                                        {"running", running},
+                                        {"isyieldable", is_yieldable},
+                                        {NULL, NULL}};

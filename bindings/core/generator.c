@@ -1,0 +1,117 @@
+/* lull.generator: a coroutine as an iterator, which can be unwound. */
+#include "bindings/core/arguments.h"
+#include "bindings/core/object.h"
+#include "bindings/core/resume.h"
+#include "bindings/modules.h"
+#include "runtime/failure.h"
+#include "runtime/interject.h"
+#include "runtime/traceback.h"
+
+typedef enum GeneratorState { NEW, SUSPENDED, RUNNING, FINISHED } GeneratorState;
+
+/* Its one user value is its coroutine, until it has finished. */
+typedef struct Generator {
+  const ObjectType *type;
+  GeneratorState state;
+} Generator;
+
+static const ObjectType generator_type;
+
+static void finish(lua_State *L, int index) {
+  ((Generator *)lua_touserdata(L, index))->state = FINISHED;
+  lua_pushnil(L);
+  lua_setiuservalue(L, index, 1);
+}
+
+/* Lays out the stack for resume_thread. */
+static lua_State *begin_step(lua_State *L, Generator *generator) {
+  generator->state = RUNNING;
+  lua_settop(L, 1);
+  lua_getiuservalue(L, 1, 1);
+  lua_insert(L, RESUME_THREAD);
+  return lua_tothread(L, RESUME_THREAD);
+}
+
+static void end_step(lua_State *L, int status) {
+  if (status == LUA_YIELD)
+    ((Generator *)lua_touserdata(L, RESUME_OWNER))->state = SUSPENDED;
+  else
+    finish(L, RESUME_OWNER);
+}
+
+static _Noreturn void raise_failure(lua_State *L, lua_State *thread) {
+  resume_take_failure(L, thread);
+  failure_continue(L);
+  failure_raise(L);
+}
+
+static int finish_next(lua_State *L, lua_State *thread, int status, int results) {
+  end_step(L, status);
+  if (status == LUA_OK) lua_pushnil(L);
+  if (status == LUA_OK) return 1;
+  if (status != LUA_YIELD) raise_failure(L, thread);
+  if (!resume_take_results(L, thread, results)) raise_misuse(L, "too many values to yield");
+  return results;
+}
+
+static int next(lua_State *L) {
+  static const Resumer resumer = {finish_next};
+  Generator *generator = object_check(L, 1, &generator_type);
+  if (generator->state == RUNNING) raise_misuse(L, "cannot call a generator that is running");
+  if (generator->state == FINISHED) {
+    lua_pushnil(L);
+    return 1;
+  }
+  bool is_new = generator->state == NEW;
+  lua_State *thread = begin_step(L, generator);
+  return resume_thread(L, is_new ? lua_gettop(thread) - 1 : 0, &resumer);
+}
+
+static int finish_close(lua_State *L, lua_State *thread, int status, int results) {
+  end_step(L, status);
+  if (status == LUA_YIELD) {
+    lua_pop(thread, results);
+    raise_misuse(L, "'close': the generator yielded again while it was being closed");
+  }
+  if (status != LUA_OK && !failure_is_generator_exit(thread, -1)) raise_failure(L, thread);
+  return 0;
+}
+
+static void raise_exit(lua_State *L) {
+  failure_push_generator_exit(L);
+  lua_error(L);
+}
+
+static int close_generator(lua_State *L) {
+  static const Resumer resumer = {finish_close};
+  Generator *generator = object_check(L, 1, &generator_type);
+  if (generator->state == RUNNING) raise_misuse(L, "cannot close a generator that is running");
+  if (generator->state != SUSPENDED) {
+    finish(L, 1);
+    return 0;
+  }
+  interject(loop_of(L), begin_step(L, generator), raise_exit);
+  return resume_thread(L, 0, &resumer);
+}
+
+static const luaL_Reg methods[] = {{"close", close_generator}, {NULL, NULL}};
+static const luaL_Reg metamethods[] = {
+    {"__call", next}, {"__close", close_generator}, {NULL, NULL}};
+static const ObjectType generator_type = {"lull.Generator", methods, metamethods};
+
+static int new_generator(lua_State *L) {
+  argument_callable(L, 1);
+  int count = lua_gettop(L) - 1;
+  object_new(L, &generator_type, sizeof(Generator), 1);
+  lua_State *thread = resume_new_thread(L, 1, true);
+  if (!lua_checkstack(thread, count)) raise_misuse(L, "too many arguments for a generator");
+  lua_setiuservalue(L, -2, 1);
+  lua_replace(L, 1);
+  lua_xmove(L, thread, count);
+  return 1;
+}
+
+void register_generator(lua_State *L) {
+  static const luaL_Reg functions[] = {{"generator", new_generator}, {NULL, NULL}};
+  functions_register(L, functions);
+}

@@ -1,0 +1,158 @@
+/* lull.lock and lull.semaphore. A lock is a semaphore of one permit that knows its holder. A permit
+ * that is released goes straight to the first waiter, so no newcomer can overtake it. */
+#include "bindings/core/arguments.h"
+#include "bindings/core/object.h"
+#include "bindings/modules.h"
+#include "runtime/traceback.h"
+#include "runtime/wait.h"
+
+/* A lock's one user value keeps its holder alive. */
+typedef struct Permits {
+  const ObjectType *type;
+  lua_Integer free, total;
+  List waiters;
+  Task *holder;
+  uint64_t grants; /* tells one holding of a lock from the next */
+} Permits;
+
+/* Its one user value is the lock or semaphore. */
+typedef struct Guard {
+  const ObjectType *type;
+  uint64_t grant; /* 0 once closed */
+} Guard;
+
+static const ObjectType lock_type, semaphore_type, guard_type;
+
+static bool is_lock(const Permits *permits) { return permits->type == &lock_type; }
+
+static bool is_held_by(const Permits *permits, const Task *task) {
+  return is_lock(permits) && permits->free == 0 && permits->holder == task;
+}
+
+/* The functions below work on the lock or semaphore at index 1. */
+static void set_holder(lua_State *L, Permits *permits, Task *holder) {
+  permits->grants++;
+  if (!is_lock(permits)) return;
+  permits->holder = holder;
+  if (holder != NULL)
+    task_push(L, holder);
+  else
+    lua_pushnil(L);
+  lua_setiuservalue(L, 1, 1);
+}
+
+/* Fills in the guard on top of the stack, once the permit is this task's. */
+static int return_guard(lua_State *L, Task *task) {
+  (void)task;
+  Guard *guard = lua_touserdata(L, -1);
+  guard->grant = ((const Permits *)lua_touserdata(L, 1))->grants;
+  return 1;
+}
+
+static Task *lock_holder(const Task *waiter) { return ((Permits *)waiter->wait.subject)->holder; }
+
+static const WaitKind lock_wait = {
+    .name = "a lock", .hands_over = true, .finish = return_guard, .holder = lock_holder};
+static const WaitKind permit_wait = {
+    .name = "a permit of a semaphore", .hands_over = true, .finish = return_guard};
+
+/* The guard is made first, so that nothing can fail once the permit is taken. */
+static bool push_guard_and_take(lua_State *L, Permits *permits) {
+  Task *task = loop_of(L)->current;
+  if (is_held_by(permits, task))
+    raise_misuse(L, "'%s': this task already holds the lock", function_name(L));
+  object_new(L, &guard_type, sizeof(Guard), 1);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1);
+  if (permits->free == 0) return false;
+  permits->free--;
+  set_holder(L, permits, task);
+  return true;
+}
+
+static int give_back(lua_State *L, Permits *permits) {
+  if (permits->free == permits->total)
+    raise_misuse(L, "'release': the semaphore has all its %I permits", permits->total);
+  Task *waiter = wait_first(&permits->waiters);
+  set_holder(L, permits, waiter);
+  if (waiter != NULL)
+    wait_wake(waiter, 0);
+  else
+    permits->free++;
+  return 0;
+}
+
+static Permits *check_permits(lua_State *L) {
+  Permits *permits = object_test(L, 1, &lock_type);
+  if (permits == NULL) permits = object_test(L, 1, &semaphore_type);
+  if (permits == NULL) argument_type_error(L, 1, "lull.Lock or lull.Semaphore");
+  return permits;
+}
+
+static int method_acquire(lua_State *L) {
+  Permits *permits = check_permits(L);
+  Task *task = wait_enter(L);
+  if (push_guard_and_take(L, permits)) return return_guard(L, task);
+  wait_in_line(task, &permits->waiters);
+  return wait_suspend(L, task, is_lock(permits) ? &lock_wait : &permit_wait, permits);
+}
+
+static int method_try_acquire(lua_State *L) {
+  if (push_guard_and_take(L, check_permits(L))) return return_guard(L, NULL);
+  lua_pushnil(L);
+  return 1;
+}
+
+static int method_release(lua_State *L) {
+  Permits *permits = check_permits(L);
+  if (is_lock(permits) && !is_held_by(permits, loop_of(L)->current))
+    raise_misuse(L, "'release': this task does not hold the lock");
+  return give_back(L, permits);
+}
+
+static int method_locked(lua_State *L) {
+  const Permits *lock = object_check(L, 1, &lock_type);
+  lua_pushboolean(L, lock->free == 0);
+  return 1;
+}
+
+/* A guard releases once, and not a lock that was released by hand meanwhile. */
+static int close_guard(lua_State *L) {
+  Guard *guard = object_check(L, 1, &guard_type);
+  uint64_t grant = guard->grant;
+  guard->grant = 0;
+  lua_getiuservalue(L, 1, 1);
+  lua_replace(L, 1);
+  Permits *permits = lua_touserdata(L, 1);
+  if (grant == 0 || (is_lock(permits) && grant != permits->grants)) return 0;
+  return give_back(L, permits);
+}
+
+static const luaL_Reg lock_methods[] = {{"locked", method_locked},
+                                        {"acquire", method_acquire},
+                                        {"try_acquire", method_try_acquire},
+                                        {"release", method_release},
+                                        {NULL, NULL}};
+static const luaL_Reg guard_metamethods[] = {{"__close", close_guard}, {NULL, NULL}};
+static const ObjectType lock_type = {"lull.Lock", lock_methods, NULL};
+static const ObjectType semaphore_type = {"lull.Semaphore", lock_methods + 1, NULL};
+static const ObjectType guard_type = {"lull.Guard", NULL, guard_metamethods};
+
+static int push_permits(lua_State *L, const ObjectType *type, lua_Integer count) {
+  Permits *permits = object_new(L, type, sizeof *permits, 1);
+  permits->free = permits->total = count;
+  list_init(&permits->waiters);
+  return 1;
+}
+
+static int new_lock(lua_State *L) { return push_permits(L, &lock_type, 1); }
+
+static int new_semaphore(lua_State *L) {
+  return push_permits(L, &semaphore_type, argument_integer(L, 1, 1, LUA_MAXINTEGER));
+}
+
+void register_locks(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"lock", new_lock}, {"semaphore", new_semaphore}, {NULL, NULL}};
+  functions_register(L, functions);
+}

@@ -1,0 +1,78 @@
+#include "bindings/core/object.h"
+
+#include <string.h>
+
+#include "bindings/core/arguments.h"
+#include "runtime/loop.h"
+
+void function_push(lua_State *L, const char *name, lua_CFunction function, int extra) {
+  lua_pushlightuserdata(L, loop_find(L));
+  lua_pushstring(L, name);
+  lua_rotate(L, -extra - 2, 2);
+  lua_pushcclosure(L, function, extra + 2);
+}
+
+void functions_register(lua_State *L, const luaL_Reg *functions) {
+  for (; functions != NULL && functions->name != NULL; functions++) {
+    function_push(L, functions->name, functions->func, 0);
+    lua_setfield(L, -2, functions->name);
+  }
+}
+
+/* Its upvalues are the methods and the type's own `__index`. */
+static int index_with_fallback(lua_State *L) {
+  lua_pushvalue(L, 2);
+  if (lua_rawget(L, lua_upvalueindex(1)) != LUA_TNIL) return 1;
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_pushvalue(L, 1);
+  lua_pushvalue(L, 2);
+  lua_call(L, 2, 1);
+  return 1;
+}
+
+/* `__metatable` keeps scripts from calling a finalizer by hand. `methods` is for completion. */
+static void build_metatable(lua_State *L, const ObjectType *type) {
+  lua_newtable(L);
+  functions_register(L, type->metamethods);
+  lua_pushstring(L, type->name);
+  lua_setfield(L, -2, "__name");
+  lua_pushstring(L, type->name);
+  lua_setfield(L, -2, "__metatable");
+  lua_newtable(L);
+  functions_register(L, type->methods);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -3, "methods");
+  if (lua_getfield(L, -2, "__index") != LUA_TNIL)
+    lua_pushcclosure(L, index_with_fallback, 2);
+  else
+    lua_pop(L, 1);
+  lua_setfield(L, -2, "__index");
+}
+
+static void push_metatable(lua_State *L, const ObjectType *type) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, type) != LUA_TNIL) return;
+  lua_pop(L, 1);
+  luaL_checkstack(L, 8, NULL);
+  build_metatable(L, type);
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, type);
+}
+
+void *object_new(lua_State *L, const ObjectType *type, size_t size, int user_values) {
+  const ObjectType **object = lua_newuserdatauv(L, size, user_values);
+  memset((void *)object, 0, size);
+  *object = type;
+  push_metatable(L, type);
+  lua_setmetatable(L, -2);
+  return (void *)object;
+}
+
+void object_push_methods(lua_State *L, const ObjectType *type) {
+  push_metatable(L, type);
+  lua_getfield(L, -1, "methods");
+  lua_remove(L, -2);
+}
+
+void object_refuse(lua_State *L, int index, const ObjectType *type) {
+  argument_type_error(L, index, type->name);
+}

@@ -1,0 +1,154 @@
+#include "bindings/core/roster.h"
+
+#include "bindings/core/arguments.h"
+#include "bindings/core/tasks.h"
+#include "runtime/failure.h"
+#include "runtime/wait.h"
+
+typedef enum Policy { STOP_ON_FAILURE, STOP_ON_ANY, STOP_ON_NONE, LEAVE_OPEN } Policy;
+
+typedef struct Entry {
+  Watcher watcher;
+  struct Roster *roster;
+  Task *task;
+  int nth_to_end; /* the index of the entry that was the nth to end, where this is the nth entry */
+} Entry;
+
+/* Its one user value is the list of tasks. */
+typedef struct Roster {
+  const ObjectType *type;
+  Policy policy;
+  int count, ended;
+  int wanted; /* how many must have ended for the waiters to be woken */
+  int slot;   /* keeps it alive while tasks point at it */
+  bool is_cancelled;
+  List waiters;
+  Entry entries[];
+} Roster;
+
+static const ObjectType roster_type;
+
+static void cancel_all(Roster *roster) {
+  if (roster->is_cancelled) return;
+  roster->is_cancelled = true;
+  for (int index = 0; index < roster->count; index++) task_cancel(roster->entries[index].task);
+}
+
+static bool on_end(Watcher *watcher) {
+  Entry *entry = CONTAINER_OF(watcher, Entry, watcher);
+  Roster *roster = entry->roster;
+  bool is_watched = roster->policy != LEAVE_OPEN || !list_is_empty(&roster->waiters);
+  roster->entries[roster->ended++].nth_to_end = (int)(entry - roster->entries);
+  if (roster->policy == STOP_ON_ANY ||
+      (roster->policy == STOP_ON_FAILURE && entry->task->state != TASK_DONE))
+    cancel_all(roster);
+  if (roster->ended >= roster->wanted) wait_wake_all(&roster->waiters, 0);
+  if (roster->ended == roster->count)
+    luaL_unref(entry->task->loop->scratch, LUA_REGISTRYINDEX, roster->slot);
+  return is_watched;
+}
+
+static void undo_wait(Task *task) {
+  Roster *roster = task->wait.subject;
+  if (roster->policy != LEAVE_OPEN) cancel_all(roster);
+}
+
+/* roster:wait(count) waits until that many jobs have ended. Its waiters all want the same count. */
+static int method_wait(lua_State *L) {
+  static const WaitKind kind = {.name = "its jobs", .undo = undo_wait};
+  Roster *roster = object_check(L, 1, &roster_type);
+  int wanted = (int)argument_integer(L, 2, 0, roster->count);
+  Task *task = wait_enter(L);
+  if (roster->ended >= wanted) return 0;
+  roster->wanted = wanted;
+  wait_in_line(task, &roster->waiters);
+  return wait_suspend(L, task, &kind, roster);
+}
+
+/* roster:ended(n) gives the index of the job that was the nth to end. */
+static int method_ended(lua_State *L) {
+  const Roster *roster = object_check(L, 1, &roster_type);
+  lua_pushinteger(L, roster->entries[argument_integer(L, 2, 1, roster->ended) - 1].nth_to_end + 1);
+  return 1;
+}
+
+/* Returns whether any job has yet to end. */
+static int method_cancel(lua_State *L) {
+  Roster *roster = object_check(L, 1, &roster_type);
+  cancel_all(roster);
+  lua_pushboolean(L, roster->ended < roster->count);
+  return 1;
+}
+
+/* Pushes the failure of the nth job to end, if nobody has had it. */
+static bool take_failure(lua_State *L, const Roster *roster, int nth) {
+  int index = roster->entries[nth].nth_to_end;
+  Task *task = roster->entries[index].task;
+  if (task->state != TASK_FAILED || task->awaited) return false;
+  task_mark_awaited(L, task);
+  lua_getiuservalue(L, 1, 1);
+  lua_rawgeti(L, -1, index + 1);
+  lua_getiuservalue(L, -1, TASK_CONTENT);
+  lua_replace(L, -3);
+  lua_pop(L, 1);
+  return true;
+}
+
+/* roster:settle(error) prints the failures that nobody has had; but if `error` is a cancellation,
+ * the first is raised in its place. */
+static int method_settle(lua_State *L) {
+  const Roster *roster = object_check(L, 1, &roster_type);
+  lua_settop(L, 2);
+  bool may_raise = failure_is_cancellation(L, loop_of(L), 2);
+  for (int nth = 0; nth < roster->ended; nth++) {
+    if (!take_failure(L, roster, nth)) continue;
+    if (!may_raise) {
+      failure_print(L, -1, "this job failed, and its combinator gives another outcome");
+      lua_pop(L, 1);
+    }
+    may_raise = false;
+  }
+  if (lua_gettop(L) > 2) failure_raise(L);
+  return 0;
+}
+
+static const luaL_Reg methods[] = {{"wait", method_wait},
+                                   {"ended", method_ended},
+                                   {"cancel", method_cancel},
+                                   {"settle", method_settle},
+                                   {NULL, NULL}};
+static const luaL_Reg metamethods[] = {{"__close", method_settle}, {NULL, NULL}};
+static const ObjectType roster_type = {"lull.Roster", methods, metamethods};
+
+static void follow(Roster *roster) {
+  for (int index = 0; index < roster->count; index++) {
+    Entry *entry = &roster->entries[index];
+    if (task_has_ended(entry->task))
+      on_end(&entry->watcher);
+    else
+      task_watch(entry->task, &entry->watcher);
+  }
+}
+
+int roster_new(lua_State *L) {
+  static const char *const policies[] = {"failure", "any", "none", "open", NULL};
+  luaL_checktype(L, 1, LUA_TTABLE);
+  Policy policy = (Policy)luaL_checkoption(L, 2, NULL, policies);
+  size_t count = lua_rawlen(L, 1);
+  Roster *roster = object_new(L, &roster_type, sizeof *roster + count * sizeof(Entry), 1);
+  roster->policy = policy;
+  roster->count = (int)count;
+  list_init(&roster->waiters);
+  for (int index = 0; index < roster->count; index++) {
+    lua_rawgeti(L, 1, index + 1);
+    roster->entries[index] = (Entry){{NULL, on_end}, roster, object_check(L, -1, &task_type), 0};
+    lua_pop(L, 1);
+  }
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1);
+  if (count == 0) return 1;
+  lua_pushvalue(L, -1);
+  roster->slot = luaL_ref(L, LUA_REGISTRYINDEX);
+  follow(roster);
+  return 1;
+}

@@ -1,0 +1,11 @@
+/* A roster follows the jobs of one combinator, and remembers the order in which they end. */
+#ifndef LULL_BINDINGS_CORE_ROSTER_H
+#define LULL_BINDINGS_CORE_ROSTER_H
+
+#include <lua.h>
+
+/* roster(tasks, policy). The policy says which end of a job cancels the others: "failure", "any",
+ * or "none"; or "open", which is "none" for an owner that may never look. */
+int roster_new(lua_State *L);
+
+#endif

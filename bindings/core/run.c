@@ -1,0 +1,183 @@
+/* lull.run: a group whose first child is the main task. */
+#include "bindings/core/run.h"
+
+#include "bindings/core/arguments.h"
+#include "bindings/core/exit.h"
+#include "bindings/core/tasks.h"
+#include "bindings/modules.h"
+#include "runtime/condition.h"
+#include "runtime/failure.h"
+#include "runtime/traceback.h"
+#include "runtime/wait.h"
+
+/* Its arguments are the group, the function and the function's own. */
+static int open_with_main(lua_State *L) {
+  Group *run = lua_touserdata(L, 1);
+  lua_pushvalue(L, 1);
+  group_open(L, loop_find(L), SCOPE_RUN);
+  lua_pop(L, 1);
+  lua_createtable(L, 0, 1);
+  lua_pushliteral(L, "main");
+  lua_setfield(L, -2, "name");
+  lua_insert(L, 2);
+  run->main = tasks_spawn(L, run, 2);
+  lua_setiuservalue(L, 1, GROUP_MAIN);
+  group_end_body(run);
+  return 0;
+}
+
+/* Puts a group, not yet open, under the function at `first`, ready for open_run. */
+static Group *prepare_run(lua_State *L, int first) {
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  Group *run = object_new(L, &group_type, sizeof *run, GROUP_VALUES);
+  lua_pushcfunction(L, open_with_main);
+  lua_pushvalue(L, -2);
+  lua_rotate(L, first, 3);
+  return run;
+}
+
+/* Leaves the group on top; or returns false, with it closed and an error above it. */
+static bool open_run(lua_State *L, Group *run, int index) {
+  if (lua_pcall(L, lua_gettop(L) - index - 1, 0, 0) == LUA_OK) return true;
+  if (group_is_open(run)) group_close(run);
+  return false;
+}
+
+/* Pushes the failure that the closed run at `index` raises, if any, and prints the others. */
+static bool push_failure(lua_State *L, int index) {
+  Group *run = lua_touserdata(L, index);
+  bool found = run->failed;
+  if (found) lua_getiuservalue(L, index, GROUP_FAILURE);
+  for (; !list_is_empty(&run->unawaited); found = true) {
+    Task *task = CONTAINER_OF(run->unawaited.next, Task, sibling);
+    task_push(L, task);
+    task_mark_awaited(L, task);
+    lua_getiuservalue(L, -1, TASK_CONTENT);
+    if (found) failure_print(L, -1, "nobody awaited this task");
+    if (!found) lua_insert(L, -2);
+    lua_pop(L, found ? 2 : 1);
+  }
+  if (!run->deadlocked) return found;
+  if (found) failure_print(L, -1, NULL);
+  condition_push(L, "deadlock", "the run ended in a deadlock");
+  return true;
+}
+
+static int push_results(lua_State *L, int index) {
+  lua_getiuservalue(L, index, GROUP_MAIN);
+  return task_push_outcome(L, lua_gettop(L));
+}
+
+static void seed_math_random(lua_State *L, lua_Integer seed) {
+  int top = lua_gettop(L);
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+  if (lua_getfield(L, -1, "math") == LUA_TTABLE &&
+      lua_getfield(L, -1, "randomseed") == LUA_TFUNCTION) {
+    lua_pushinteger(L, seed);
+    lua_call(L, 1, 0);
+  }
+  lua_settop(L, top);
+}
+
+void run_begin(lua_State *L, Loop *loop, const LoopOptions *options, int first) {
+  if (loop->is_worker) raise_misuse(L, "'run' cannot be called in a worker, which has no loop");
+  if (loop->host != NULL)
+    raise_misuse(L, "'run' cannot be called outside a task while a loop runs");
+  if (options->seeded) seed_math_random(L, options->seed);
+  Group *run = prepare_run(L, first);
+  loop_start(L, loop, options);
+  if (open_run(L, run, first)) return;
+  loop_stop(loop);
+  lua_error(L);
+}
+
+bool run_end(lua_State *L, Loop *loop) {
+  int index = lua_gettop(L);
+  group_close(loop->root);
+  loop_stop(loop);
+  bool failed = push_failure(L, index);
+  if (loop->exit_status < 0 || !failed) return failed;
+  failure_print(L, -1, NULL);
+  if (loop->exit_status == 0) loop->exit_status = 1;
+  lua_settop(L, index);
+  return false;
+}
+
+int run_outermost(lua_State *L, Loop *loop, const LoopOptions *options, int first) {
+  run_begin(L, loop, options, first);
+  loop_drive(loop);
+  if (run_end(L, loop)) failure_raise(L);
+  return loop->exit_status < 0 ? push_results(L, first) : 0;
+}
+
+static int finish_inner(lua_State *L, Task *task);
+
+static const WaitKind run_wait = {
+    .name = "the tasks of its run", .uninterruptible = true, .finish = finish_inner};
+
+static int finish_inner(lua_State *L, Task *task) {
+  Group *run = lua_touserdata(L, 1);
+  if (!list_is_empty(&run->children)) {
+    wait_in_line(task, &run->waiters);
+    return wait_suspend(L, task, &run_wait, run);
+  }
+  group_close(run);
+  if (push_failure(L, 1)) failure_raise(L);
+  if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
+  return push_results(L, 1);
+}
+
+static int run_inner(lua_State *L) {
+  Task *task = wait_enter(L);
+  if (!open_run(L, prepare_run(L, 1), 1)) return lua_error(L);
+  return finish_inner(L, task);
+}
+
+static LoopOptions check_options(lua_State *L) {
+  static const char *const known[] = {"virtual_time", "seed", "slow", "trace", "timeline", NULL};
+  LoopOptions options = LOOP_DEFAULT_OPTIONS;
+  argument_options(L, 1, known);
+  options.virtual_time = option_boolean(L, 1, "virtual_time", false);
+  options.timeline = option_boolean(L, 1, "timeline", false);
+  options.slow = option_duration(L, 1, "slow", options.slow);
+  options.trace = option_text(L, 1, "trace");
+  options.seed = option_integer(L, 1, "seed", LUA_MININTEGER, 0);
+  options.seeded = option_push(L, 1, "seed", LUA_TNUMBER);
+  if (options.seeded) lua_pop(L, 1);
+  return options;
+}
+
+/* Whether only Lua functions lie between here and the program that started the script. */
+static bool nothing_can_catch(lua_State *L) {
+  lua_Debug frame;
+  bool is_main_thread = lua_pushthread(L);
+  lua_pop(L, 1);
+  int level = 1;
+  while (lua_getstack(L, level, &frame) && lua_getinfo(L, "S", &frame) && *frame.what != 'C')
+    level++;
+  return is_main_thread && level > 1 && !lua_getstack(L, level + 1, &frame);
+}
+
+/* `lua5.4` would show an uncaught error with its own stack alone, and not the task's. */
+static int run(lua_State *L) {
+  Loop *loop = loop_of(L);
+  int first = lua_istable(L, 1) && !value_is_callable(L, 1) ? 2 : 1;
+  if (first == 2 && loop->current != NULL)
+    argument_error(L, 1, "options are not allowed inside a task, where the loop is running");
+  argument_callable(L, first);
+  if (loop->current != NULL) return run_inner(L);
+  LoopOptions options = first == 2 ? check_options(L) : LOOP_DEFAULT_OPTIONS;
+  run_begin(L, loop, &options, first);
+  loop_drive(loop);
+  if (run_end(L, loop)) {
+    if (nothing_can_catch(L) && !condition_is(L, -1)) failure_print(L, -1, NULL);
+    failure_raise(L);
+  }
+  if (loop->exit_status >= 0) exit_process(L, loop->exit_status, true);
+  return push_results(L, first);
+}
+
+void register_run(lua_State *L) {
+  static const luaL_Reg functions[] = {{"run", run}, {"exit", exit_after_cleanup}, {NULL, NULL}};
+  functions_register(L, functions);
+}

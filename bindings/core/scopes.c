@@ -1,0 +1,136 @@
+/* lull.timeout, lull.shield, lull.defer, lull.try and lull.kind. */
+#include "bindings/core/arguments.h"
+#include "bindings/core/object.h"
+#include "bindings/modules.h"
+#include "runtime/condition.h"
+#include "runtime/failure.h"
+#include "runtime/traceback.h"
+#include "runtime/wait.h"
+
+/* The stack of a block: its function, and then the results, lie above these two. */
+enum { SECONDS = 1, HANDLER };
+
+static bool succeeded(int status) { return status == LUA_OK || status == LUA_YIELD; }
+
+static int after_block(lua_State *L, int status, lua_KContext context) {
+  Task *task = (Task *)context;
+  Scope *scope = task->scope;
+  if (succeeded(status)) {
+    block_leave(task);
+    return lua_gettop(L) - HANDLER;
+  }
+  failure_resolve_scope(L, scope);
+  bool timed_out = scope_of_cancellation(L, scope, -1) == scope;
+  block_leave(task);
+  if (!timed_out) failure_raise(L);
+  if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
+  condition_raise(L, "timeout", "timeout after %s s", lua_tostring(L, SECONDS));
+}
+
+static Block *open_block(lua_State *L, Task *task, ScopeKind kind) {
+  Block *block = block_open(L, task, kind);
+  if (block == NULL) raise_out_of_memory(L);
+  return block;
+}
+
+/* Calls the function at index 2, in the block that was just opened. */
+static int call_in_block(lua_State *L, Task *task) {
+  lua_KContext context = (lua_KContext)task;
+  int count = lua_gettop(L) - 2;
+  lua_pushcfunction(L, failure_scope_handler);
+  lua_insert(L, HANDLER);
+  return after_block(L, lua_pcallk(L, count, LUA_MULTRET, HANDLER, context, after_block), context);
+}
+
+static int timeout(lua_State *L) {
+  Nanoseconds duration = lua_isnil(L, SECONDS) ? NEVER : argument_duration(L, SECONDS);
+  argument_callable(L, 2);
+  Loop *loop = loop_of(L);
+  Task *task = loop->current;
+  if (task == NULL) wait_refuse(L, loop, function_name(L));
+  Block *block = open_block(L, task, SCOPE_TIMEOUT);
+  if (duration == 0) {
+    scope_cancel(&block->scope);
+  } else if (!block_set_deadline(block, nanoseconds_add(clock_now(&loop->clock), duration))) {
+    block_leave(task);
+    raise_out_of_memory(L);
+  }
+  return call_in_block(L, task);
+}
+
+static int return_all(lua_State *L, int status, lua_KContext context) {
+  (void)status, (void)context;
+  return lua_gettop(L);
+}
+
+/* Outside a task there is nothing to be shielded from. */
+static int shield(lua_State *L) {
+  argument_callable(L, 1);
+  Task *task = loop_of(L)->current;
+  if (task == NULL) {
+    lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+    return lua_gettop(L);
+  }
+  open_block(L, task, SCOPE_SHIELD);
+  lua_pushnil(L);
+  lua_insert(L, SECONDS);
+  return call_in_block(L, task);
+}
+
+static const ObjectType deferred_type;
+
+/* The one user value is the function, until it has been called. */
+static int close_deferred(lua_State *L) {
+  object_check(L, 1, &deferred_type);
+  if (lua_getiuservalue(L, 1, 1) == LUA_TNIL) return 0;
+  lua_pushnil(L);
+  lua_setiuservalue(L, 1, 1);
+  lua_replace(L, 1);
+  lua_settop(L, 1);
+  return shield(L);
+}
+
+static const luaL_Reg deferred_metamethods[] = {{"__close", close_deferred}, {NULL, NULL}};
+static const ObjectType deferred_type = {"lull.Deferred", NULL, deferred_metamethods};
+
+static int defer(lua_State *L) {
+  argument_callable(L, 1);
+  object_new(L, &deferred_type, sizeof(const ObjectType *), 1);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1);
+  return 1;
+}
+
+/* The stack holds the message handler, `true`, and the results or the error. */
+static int after_try(lua_State *L, int status, lua_KContext context) {
+  (void)context;
+  if (succeeded(status)) return lua_gettop(L) - 1;
+  if (failure_is_cancellation(L, loop_of(L), -1)) return lua_error(L);
+  failure_resolve(L, 1);
+  lua_pushboolean(L, false);
+  failure_push_error(L, -2);
+  return 2;
+}
+
+static int try_call(lua_State *L) {
+  if (lua_isnone(L, 1)) argument_error(L, 1, "value expected");
+  int count = lua_gettop(L) - 1;
+  failure_push_handler(L, false);
+  lua_pushboolean(L, true);
+  lua_rotate(L, 1, 2);
+  return after_try(L, lua_pcallk(L, count, LUA_MULTRET, 1, 0, after_try), 0);
+}
+
+static int kind(lua_State *L) {
+  if (condition_is(L, 1))
+    lua_getfield(L, 1, "kind");
+  else
+    lua_pushnil(L);
+  return 1;
+}
+
+void register_scopes(lua_State *L) {
+  static const luaL_Reg functions[] = {{"timeout", timeout}, {"shield", shield}, {"defer", defer},
+                                       {"try", try_call},    {"kind", kind},     {NULL, NULL}};
+  functions_register(L, functions);
+}

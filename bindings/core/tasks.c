@@ -1,0 +1,181 @@
+/* lull.spawn, lull.current and the methods of a Task. */
+#include "bindings/core/tasks.h"
+
+#include "bindings/core/arguments.h"
+#include "bindings/modules.h"
+#include "runtime/failure.h"
+#include "runtime/traceback.h"
+#include "runtime/wait.h"
+
+static void set_label(Task *task, const char *label, int line) {
+  task->label = label;
+  task->label_line = line;
+}
+
+static void note_name(lua_State *L, Task *task, int options, int function) {
+  lua_Debug definition;
+  if (options != 0 && option_push(L, options, "name", LUA_TSTRING)) {
+    set_label(task, lua_tostring(L, -1), 0);
+  } else {
+    if (traceback_find_definition(L, function, &definition))
+      set_label(task, definition.source, definition.linedefined);
+    lua_pushvalue(L, function);
+  }
+  lua_setiuservalue(L, -2, TASK_NAME);
+}
+
+/* A task that lull's own code spawns, with no user's frame above, is blamed on the same line as
+ * the task it came from. */
+static void note_spawn_site(lua_State *L, Task *task, const Task *spawner) {
+  lua_Debug frame;
+  if (traceback_find_caller(L, 1, &frame)) {
+    lua_getinfo(L, "f", &frame);
+    task->spawn_line = frame.currentline;
+    if (task->label == NULL) set_label(task, frame.source, frame.currentline);
+  } else if (spawner != NULL) {
+    task_push(L, spawner);
+    lua_getiuservalue(L, -1, TASK_SPAWNER);
+    lua_remove(L, -2);
+    task->spawn_line = spawner->spawn_line;
+  } else {
+    return;
+  }
+  lua_setiuservalue(L, -2, TASK_SPAWNER);
+}
+
+Task *tasks_spawn(lua_State *L, Group *group, int first) {
+  static const char *const known[] = {"name", "daemon", NULL};
+  int options = lua_istable(L, first) && !value_is_callable(L, first) ? first++ : 0;
+  if (options != 0) argument_options(L, options, known);
+  bool daemon = options != 0 && option_boolean(L, options, "daemon", false);
+  argument_callable(L, first);
+  int count = lua_gettop(L) - first + 1;
+  Task *task = object_new(L, &task_type, sizeof *task, TASK_VALUES);
+  note_name(L, task, options, first);
+  note_spawn_site(L, task, group->loop->current);
+  task_start(L, group, first, count, daemon);
+  return task;
+}
+
+/* Code that the loop runs between tasks, such as a finalizer, spawns into the outermost run. */
+static int spawn(lua_State *L) {
+  Loop *loop = loop_of(L);
+  Group *run = loop->current != NULL ? group_enclosing_run(loop->current->scope) : loop->root;
+  if (run == NULL)
+    raise_misuse(L, "'spawn' cannot be called %s",
+                 loop->is_worker ? "in a worker, which has no loop"
+                                 : "outside a task: call it under lull.run");
+  tasks_spawn(L, run, 1);
+  return 1;
+}
+
+static int current(lua_State *L) {
+  const Task *task = loop_of(L)->current;
+  if (task != NULL)
+    task_push(L, task);
+  else
+    lua_pushnil(L);
+  return 1;
+}
+
+static bool was_unseen_failure(const Task *task) {
+  return task->state == TASK_FAILED && !task->awaited;
+}
+
+/* A failure that was spared printing for this waiter's sake is printed if the waiter leaves. */
+static int finish_await(lua_State *L, Task *waiter) {
+  if (!task_is_cancelled(waiter)) return task_push_outcome(L, 1);
+  if (was_unseen_failure(waiter->wait.subject)) {
+    lua_getiuservalue(L, 1, TASK_CONTENT);
+    failure_print(L, -1, "the task that was awaiting it has been cancelled");
+  }
+  wait_raise_cancellation(L, waiter);
+}
+
+static Task *awaited_task(const Task *waiter) { return waiter->wait.subject; }
+
+static const WaitKind await_wait = {
+    .name = "a task to end", .hands_over = true, .finish = finish_await, .holder = awaited_task};
+
+static int method_await(lua_State *L) {
+  Task *task = object_check(L, 1, &task_type);
+  if (task == task->loop->current) raise_misuse(L, "'await': a task cannot await itself");
+  Task *waiter = wait_enter(L);
+  if (task_has_ended(task)) return task_push_outcome(L, 1);
+  wait_in_line(waiter, &task->awaiters);
+  return wait_suspend(L, waiter, &await_wait, task);
+}
+
+static int method_cancel(lua_State *L) {
+  task_cancel(object_check(L, 1, &task_type));
+  return 0;
+}
+
+static int method_done(lua_State *L) {
+  lua_pushboolean(L, task_has_ended(object_check(L, 1, &task_type)));
+  return 1;
+}
+
+static const char *status_of(const Task *task) {
+  switch (task->state) {
+  case TASK_DONE: return "done";
+  case TASK_FAILED: return "failed";
+  case TASK_CANCELLED: return "cancelled";
+  default: return "pending";
+  }
+}
+
+static int method_status(lua_State *L) {
+  lua_pushstring(L, status_of(object_check(L, 1, &task_type)));
+  return 1;
+}
+
+static int method_name(lua_State *L) {
+  object_check(L, 1, &task_type);
+  task_push_name(L, 1);
+  return 1;
+}
+
+/* Of the coroutines between the innermost and the task's own, the task keeps no record. */
+static void push_frames(lua_State *L, const Task *task) {
+  if (task->state == TASK_FAILED) {
+    lua_getiuservalue(L, 1, TASK_CONTENT);
+    failure_push_traceback(L, -1);
+    lua_pushstring(L, luaL_optstring(L, -1, ""));
+  } else if (task_has_ended(task) || task->state == TASK_NEW) {
+    lua_pushliteral(L, "");
+  } else {
+    traceback_push_frames(L, task->active, 0);
+    if (task->active == task->thread) return;
+    traceback_push_frames(L, task->thread, 0);
+    lua_concat(L, 2);
+  }
+}
+
+static int method_traceback(lua_State *L) {
+  push_frames(L, object_check(L, 1, &task_type));
+  lua_pushfstring(L, "stack traceback:%s", lua_tostring(L, -1));
+  return 1;
+}
+
+static int task_to_string(lua_State *L) {
+  const Task *task = object_check(L, 1, &task_type);
+  lua_pushfstring(L, "lull.Task: %s (%s)", task_push_name(L, 1), status_of(task));
+  return 1;
+}
+
+static const luaL_Reg methods[] = {{"await", method_await},
+                                   {"cancel", method_cancel},
+                                   {"done", method_done},
+                                   {"status", method_status},
+                                   {"name", method_name},
+                                   {"traceback", method_traceback},
+                                   {NULL, NULL}};
+static const luaL_Reg metamethods[] = {{"__tostring", task_to_string}, {NULL, NULL}};
+const ObjectType task_type = {"lull.Task", methods, metamethods};
+
+void register_tasks(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"spawn", spawn}, {"current", current}, {"group", groups_call}, {NULL, NULL}};
+  functions_register(L, functions);
+}

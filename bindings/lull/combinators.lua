@@ -1,0 +1,170 @@
+--- gather, gather_settled, race and as_completed. Each owns its jobs through a roster.
+local import = ...
+local check = import "check"
+local core = import "native.core"
+local lull = import "lull"
+
+local outcome, is_callable = core.outcome, core.is_callable
+
+local combinators = {}
+
+---@param job any
+---@return boolean
+local function is_task(job)
+  return getmetatable(job) == "lull.Task"
+end
+
+--- Returns the jobs as a new list, and whether they were given as one.
+---@param name string
+---@param ... any
+---@return lull.Job[] jobs
+---@return boolean is_list
+local function check_jobs(name, ...)
+  local given = table.pack(...)
+  local is_list = given.n == 1 and type(given[1]) == "table" and not is_callable(given[1])
+  if is_list then given = given[1] end
+  local jobs, this_task = {}, lull.current()
+  for index = 1, given.n or #given do
+    local job, position = given[index], is_list and 1 or index
+    if not (is_callable(job) or is_task(job)) then
+      local where = is_list and (" at index %d"):format(index) or ""
+      check.refuse(name, position, "function or Task expected%s, got %s", where, type(job))
+    end
+    if job == this_task then check.refuse(name, position, "a task cannot wait for itself") end
+    jobs[index] = job
+  end
+  if is_list and #jobs == 0 and not given.n and next(given) then
+    check.refuse(name, 1, "list of jobs expected, got a table with other keys")
+  end
+  core.check_can_wait(name)
+  return jobs, is_list
+end
+
+--- Cancels the jobs that are left, and waits for them whatever cancels this task.
+---@param roster any
+---@param count integer
+local function stop(roster, count)
+  if roster:cancel() then lull.shield(roster.wait, roster, count) end
+end
+
+local Owner = {}
+
+function Owner:__close()
+  stop(self.roster, self.count)
+end
+
+--- Runs the jobs until all have ended, and returns what `collect` makes of them.
+---@param group lull.Group
+---@param jobs any[]
+---@param policy string
+---@param collect fun(tasks: lull.Task[], roster: any): ...
+---@return any ...
+local function run_in_group(group, jobs, policy, collect)
+  for index, job in ipairs(jobs) do
+    if not is_task(job) then jobs[index] = group:spawn(job) end
+  end
+  local roster <close> = core.roster(jobs, policy)
+  local _ <close> = setmetatable({ roster = roster, count = #jobs }, Owner)
+  roster:wait(#jobs)
+  return collect(jobs, roster)
+end
+
+---@param tasks lull.Task[]
+---@param roster any
+---@return any[]
+local function collect_values(tasks, roster)
+  local values = table.move(tasks, 1, #tasks, 1, { n = #tasks })
+  for nth = 1, #tasks do
+    local index = roster:ended(nth)
+    values[index] = outcome(tasks[index])
+  end
+  return values
+end
+
+---@param tasks lull.Task[]
+---@return lull.Settled[]
+local function collect_settled(tasks)
+  local settled = { n = #tasks }
+  for index, task in ipairs(tasks) do
+    local ok, value = pcall(outcome, task)
+    settled[index] = ok and { ok = true, value = value } or { ok = false, error = value }
+  end
+  return settled
+end
+
+---@param tasks lull.Task[]
+---@param roster any
+---@return integer index
+---@return any ...
+local function collect_first(tasks, roster)
+  local index = roster:ended(1)
+  return index, outcome(tasks[index])
+end
+
+---@param ... lull.Job|lull.Job[]
+---@return any ...
+function combinators.gather(...)
+  local jobs, is_list = check_jobs("gather", ...)
+  local values = core.job_group(run_in_group, jobs, "failure", collect_values)
+  if is_list then return values end
+  return table.unpack(values, 1, values.n)
+end
+
+---@param ... lull.Job|lull.Job[]
+---@return lull.Settled[]
+function combinators.gather_settled(...)
+  return core.job_group(run_in_group, check_jobs("gather_settled", ...), "none", collect_settled)
+end
+
+---@param ... lull.Job|lull.Job[]
+---@return integer index
+---@return any ...
+function combinators.race(...)
+  local jobs = check_jobs("race", ...)
+  if #jobs == 0 then check.refuse("race", 1, "at least one job expected") end
+  return core.job_group(run_in_group, jobs, "any", collect_first)
+end
+
+local Completions = { __name = "lull.Completions", __index = {} }
+
+--- Several tasks may share the iterator: each job goes to one of them.
+---@return integer? index
+---@return any value
+function Completions:__call()
+  while self.given < #self.tasks do
+    local nth = self.given + 1
+    self.roster:wait(nth)
+    if self.given < nth then
+      self.given = nth
+      local index = self.roster:ended(nth)
+      return index, (outcome(self.tasks[index]))
+    end
+  end
+  return nil
+end
+
+---@param err any
+function Completions:__close(err)
+  self.given = #self.tasks
+  stop(self.roster, #self.tasks)
+  self.roster:settle(err)
+end
+
+function Completions.__index:close()
+  Completions.__close(self, nil)
+end
+
+---@param ... lull.Job|lull.Job[]
+---@return lull.Completions
+function combinators.as_completed(...)
+  local tasks = check_jobs("as_completed", ...)
+  for index, job in ipairs(tasks) do
+    if not is_task(job) then tasks[index] = lull.spawn(job) end
+  end
+  return setmetatable(
+    { tasks = tasks, roster = core.roster(tasks, "open"), given = 0 },
+    Completions
+  )
+end
+
+return combinators

@@ -1,0 +1,160 @@
+--- each and map: a pool of tasks, grown on demand, that works through a source of items.
+local import = ...
+local check = import "check"
+local core = import "native.core"
+local lull = import "lull"
+
+local DEFAULT_LIMIT = 16
+
+---@class lull.private.Pool
+---@field fn function
+---@field limit number
+---@field results table? where map keeps them
+---@field group lull.Group
+---@field take fun(): integer?, any gives the position and the value of the next item
+---@field after_item any closed after each item
+---@field size integer workers
+---@field idle integer workers that have no item
+---@field read integer items
+---@field cancelled lull.Task? the first worker to be cancelled
+
+local add_worker
+
+--- A worker that `fn` cancels stops the pool, or its item would be dropped unseen.
+local Worker = {}
+
+function Worker:__close(err)
+  if lull.kind(err) ~= "cancelled" then return end
+  self.pool.cancelled = self.pool.cancelled or lull.current()
+  self.pool.group:cancel()
+end
+
+---@param pool lull.private.Pool
+local function work(pool)
+  local _ <close> = setmetatable({ pool = pool }, Worker)
+  for position, item in pool.take do
+    local _ <close> = pool.after_item
+    pool.idle = pool.idle - 1
+    if pool.idle == 0 and pool.size < pool.limit then add_worker(pool) end
+    local result = pool.fn(item)
+    if pool.results then pool.results[position] = result end
+    pool.idle = pool.idle + 1
+  end
+end
+
+---@param pool lull.private.Pool
+function add_worker(pool)
+  pool.size, pool.idle = pool.size + 1, pool.idle + 1
+  pool.group:spawn({ name = core.definition(pool.fn) }, work, pool)
+end
+
+--- The workers take from the user's queue themselves, so no item is ever between the two. Only one
+--- waits on it at a time, or they could resume in another order than their items came in.
+---@param pool lull.private.Pool
+---@param queue lull.Queue
+local function drain(pool, queue)
+  local turn, next_item = lull.semaphore(1), queue:items()
+  function pool.take()
+    local _ <close> = turn:acquire()
+    local item = next_item()
+    if item == nil then return nil end
+    pool.read = pool.read + 1
+    return pool.read, item
+  end
+  pool.after_item = setmetatable({}, {
+    __close = function()
+      queue:task_done()
+    end,
+  })
+  add_worker(pool)
+end
+
+--- Any other source is read in the caller's task, and not again until a worker has the item.
+---@param pool lull.private.Pool
+---@param next_item fun(): boolean, any
+local function feed(pool, next_item)
+  local positions, offered = lull.queue(), nil
+  local next_position = positions:items()
+  function pool.take()
+    local position = next_position()
+    if position then positions:task_done() end
+    return position, offered
+  end
+  add_worker(pool)
+  while true do
+    local found, item = next_item()
+    if not found then break end
+    pool.read, offered = pool.read + 1, item
+    positions:try_put(pool.read)
+    positions:join()
+  end
+  positions:close()
+end
+
+---@param source any
+---@return fun(): boolean, any
+local function reader(source)
+  if core.is_callable(source) then
+    return function()
+      local item = source()
+      return item ~= nil, item
+    end
+  end
+  local index = 0
+  return function()
+    index = index + 1
+    return index <= (source.n or #source), source[index]
+  end
+end
+
+---@param group lull.Group
+---@param pool lull.private.Pool
+---@param source any
+local function start(group, pool, source)
+  pool.group = group
+  if getmetatable(source) == "lull.Queue" then return drain(pool, source) end
+  feed(pool, reader(source))
+end
+
+---@param name string
+---@param source any
+---@param fn function
+---@param options table?
+---@param results table?
+---@return integer count
+local function run(name, source, fn, options, results)
+  local kind = getmetatable(source)
+  if kind ~= "lull.Queue" then check.argument(name, 1, source, "table or function") end
+  check.argument(name, 2, fn, "function")
+  local limit = check.options(name, 3, options, { limit = "number" }).limit or DEFAULT_LIMIT
+  if not (limit == math.huge or math.tointeger(limit) and limit >= 1) then
+    check.refuse(name, 3, "option 'limit': a positive integer expected, got %s", limit)
+  end
+  core.check_can_wait(name)
+  local _ <close> = kind == "lull.Generator" and source
+  local pool = { fn = fn, limit = limit, results = results, size = 0, idle = 0, read = 0 }
+  lull.group(start, pool, source)
+  if pool.cancelled then pool.cancelled:await() end
+  return pool.read
+end
+
+local each = {}
+
+---@param source lull.Source
+---@param fn fun(item: any)
+---@param options? lull.EachOptions
+function each.each(source, fn, options)
+  run("each", source, fn, options)
+end
+
+---@param source lull.Source
+---@param fn fun(item: any): any
+---@param options? lull.EachOptions
+---@return any[]
+function each.map(source, fn, options)
+  local results = {}
+  results.n = run("map", source, fn, options, results)
+  return results
+end
+
+return each
