@@ -17,6 +17,7 @@ spec_needs=(
   'procps         program ps'
   'python3        program python3'
   'sqlite3        program sqlite3'
+  'tmux           program tmux'
 )
 
 use_sanitizers() {
