@@ -1,0 +1,172 @@
+/* A region, mapped from the system, is cut into pages, and each page into blocks of one size. A
+ * page that empties can take any size, and a region that empties goes back to the system. */
+#include "bindings/cli/heap.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "runtime/list.h"
+
+#define GRAIN ((size_t)16)
+#define PAGE_BYTES ((size_t)64 << 10)
+#define REGION_BYTES ((size_t)2 << 20) /* one huge page */
+#define PAGES_PER_REGION (REGION_BYTES / PAGE_BYTES)
+
+/* Larger blocks are malloc's. So are all under a sanitizer, which sees no others. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define MOST_SMALL ((size_t)0)
+#else
+#define MOST_SMALL ((size_t)1024)
+#endif
+
+/* A heap of up to this many regions stays on ordinary pages, where only what is touched counts.
+ * As many regions' worth of free pages are kept for the next burst. */
+#define FEW_REGIONS 4
+
+typedef struct Page {
+  Link link;   /* among the pages of its size that have room, or among the spare ones */
+  void *freed; /* blocks, each holding the address of the next */
+  char *fresh; /* the first block never given out */
+  uint32_t size, used, capacity;
+  uint32_t pages_in_use; /* of the region, in its first page */
+} Page;
+
+struct Heap {
+  List with_room[MOST_SMALL / GRAIN + 1];
+  List spare;
+  size_t regions, spare_pages;
+  char *untouched, *untouched_end; /* the pages of the newest region that were never used */
+};
+
+static Page *aligned_down(const void *address, size_t alignment) {
+  return (Page *)((uintptr_t)address & ~(alignment - 1));
+}
+
+static size_t size_class(size_t size) { return (size + GRAIN - 1) / GRAIN; }
+
+static bool is_small(size_t size) { return size <= MOST_SMALL; }
+
+/* Maps twice the size and trims it, since mmap aligns to ordinary pages only. */
+static bool map_region(Heap *heap) {
+  char *start =
+      mmap(NULL, 2 * REGION_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return false;
+  char *region = (char *)aligned_down(start + REGION_BYTES, REGION_BYTES);
+  size_t before = (size_t)(region - start);
+  (void)munmap(start, before); /* if a trim fails, address space is all that is lost */
+  if (before < REGION_BYTES) (void)munmap(region + REGION_BYTES, REGION_BYTES - before);
+  heap->regions++;
+#ifdef MADV_HUGEPAGE
+  if (heap->regions > FEW_REGIONS) (void)madvise(region, REGION_BYTES, MADV_HUGEPAGE); /* a hint */
+#endif
+  heap->untouched = region;
+  heap->untouched_end = region + REGION_BYTES;
+  return true;
+}
+
+static Page *take_page(Heap *heap) {
+  if (!list_is_empty(&heap->spare)) {
+    Page *page = CONTAINER_OF(heap->spare.previous, Page, link);
+    list_remove(&page->link);
+    heap->spare_pages--;
+    return page;
+  }
+  if (heap->untouched == heap->untouched_end && !map_region(heap)) return NULL;
+  heap->untouched += PAGE_BYTES;
+  return aligned_down(heap->untouched - PAGE_BYTES, PAGE_BYTES);
+}
+
+static bool add_page(Heap *heap, size_t class) {
+  Page *page = take_page(heap);
+  if (page == NULL) return false;
+  aligned_down(page, REGION_BYTES)->pages_in_use++;
+  size_t header = size_class(sizeof *page) * GRAIN;
+  page->freed = NULL;
+  page->fresh = (char *)page + header;
+  page->size = (uint32_t)(class * GRAIN);
+  page->capacity = (uint32_t)(PAGE_BYTES - header) / page->size;
+  list_append(&heap->with_room[class], &page->link);
+  return true;
+}
+
+static void unmap_region(Heap *heap, char *region) {
+  bool is_newest = region + REGION_BYTES == heap->untouched_end;
+  for (char *page = region; page < (is_newest ? heap->untouched : region + REGION_BYTES);
+       page += PAGE_BYTES) {
+    list_remove(&aligned_down(page, PAGE_BYTES)->link);
+    heap->spare_pages--;
+  }
+  if (is_newest) heap->untouched = heap->untouched_end = NULL;
+  heap->regions--;
+  (void)munmap(region, REGION_BYTES);
+}
+
+static void release_page(Heap *heap, Page *page) {
+  list_remove(&page->link);
+  list_append(&heap->spare, &page->link);
+  heap->spare_pages++;
+  Page *region = aligned_down(page, REGION_BYTES);
+  if (--region->pages_in_use == 0 && heap->spare_pages > FEW_REGIONS * PAGES_PER_REGION)
+    unmap_region(heap, (char *)region);
+}
+
+static void *allocate(Heap *heap, size_t size) {
+  if (!is_small(size)) return malloc(size);
+  List *pages = &heap->with_room[size_class(size)];
+  if (list_is_empty(pages) && !add_page(heap, size_class(size))) return NULL;
+  Page *page = CONTAINER_OF(pages->next, Page, link);
+  void *block = page->freed;
+  if (block != NULL) {
+    page->freed = *(void **)block;
+  } else {
+    block = page->fresh;
+    page->fresh += page->size;
+  }
+  if (++page->used == page->capacity) list_remove(&page->link);
+  return block;
+}
+
+static void release(Heap *heap, void *block, size_t size) {
+  if (!is_small(size)) {
+    free(block);
+    return;
+  }
+  Page *page = aligned_down(block, PAGE_BYTES);
+  *(void **)block = page->freed;
+  page->freed = block;
+  if (page->used-- == page->capacity) list_append(&heap->with_room[size_class(size)], &page->link);
+  if (page->used == 0) release_page(heap, page);
+}
+
+static void *resize(Heap *heap, void *block, size_t old_size, size_t size) {
+  if (!is_small(old_size) && !is_small(size)) return realloc(block, size);
+  if (size_class(old_size) == size_class(size)) return block;
+  void *moved = allocate(heap, size);
+  if (moved == NULL) return NULL;
+  memcpy(moved, block, old_size < size ? old_size : size);
+  release(heap, block, old_size);
+  return moved;
+}
+
+void *heap_allocate(void *heap, void *block, size_t old_size, size_t size) {
+  if (block == NULL) return size > 0 ? allocate(heap, size) : NULL;
+  if (size > 0) return resize(heap, block, old_size, size);
+  release(heap, block, old_size);
+  return NULL;
+}
+
+Heap *heap_new(void) {
+  Heap *heap = calloc(1, sizeof *heap);
+  if (heap == NULL) return NULL;
+  for (size_t class = 0; class <= MOST_SMALL / GRAIN; class ++) list_init(&heap->with_room[class]);
+  list_init(&heap->spare);
+  return heap;
+}
+
+void heap_free(Heap *heap) {
+  while (heap != NULL && !list_is_empty(&heap->spare))
+    unmap_region(heap, (char *)aligned_down(heap->spare.next, REGION_BYTES));
+  free(heap);
+}
