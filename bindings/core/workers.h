@@ -7,7 +7,8 @@
 /* Pushes `{size=, busy=, queued=}` of the thread pools, for `lull.stats`. */
 void workers_push_stats(lua_State *L);
 
-/* Serves as a process worker, and exits, if that is what the command was started as. */
+/* Serves as a process worker, and exits, if that is what the command was started as. It is defined
+ * in the command alone. */
 void workers_serve_if_asked(int count, char **arguments);
 
 #endif
