@@ -42,7 +42,8 @@ end
 local function find_leftovers()
   local leftovers = {}
   for _, task in ipairs(core.live_tasks()) do
-    if task ~= lull.current() and not core.is_daemon(task) then leftovers[#leftovers + 1] = task end
+    local will_end = task == lull.current() or core.is_daemon(task) or core.is_cancelled(task)
+    if not will_end then leftovers[#leftovers + 1] = task end
   end
   return leftovers
 end
