@@ -1,0 +1,194 @@
+/* Each seed runs in a process of its own, with the very command line that is printed to replay it.
+ * So nothing carries over, even in C modules, and neither `os.exit` nor a crash hides the seed. */
+#include "bindings/cli/explore.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bindings/cli/program.h"
+#include "bindings/cli/relay.h"
+#include "runtime/report.h"
+
+#define PROGRESS_INTERVAL (20 * MILLISECOND)
+#define ERASE_LINE "\r\033[K"
+#define SAFE_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:@_"
+
+typedef struct Explorer {
+  lua_Integer seed, seeds;
+  char seed_text[24];
+  char **words; /* the command line of a run; one of them is `seed_text` */
+  off_t input;  /* where stdin began, or -1 if it cannot be rewound */
+  sigset_t awaited, former_mask;
+  int interruption; /* the signal that ends the search, or 0 */
+  bool on_terminal; /* and so `relay` is open */
+  bool progress_shown;
+  Relay relay;
+} Explorer;
+
+/* The command line with "--virtual-time --seed K" in place of "--explore N". */
+static char **make_words(char **original, char *seed_text) {
+  size_t count = 0;
+  while (original[count] != NULL) count++;
+  char **words = calloc(count + 4, sizeof *words);
+  if (words == NULL) return NULL;
+  char **next = words;
+  *next++ = original[0];
+  *next++ = "--virtual-time";
+  *next++ = "--seed";
+  *next++ = seed_text;
+  int copied = 1, position = 1;
+  for (Flag flag; options_next_flag(original, &position, &flag);) {
+    if (flag.kind == FLAG_EXPLORE || flag.kind == FLAG_VIRTUAL_TIME) copied = position;
+    while (copied < position) *next++ = original[copied++];
+  }
+  while (original[copied] != NULL) *next++ = original[copied++];
+  return words;
+}
+
+static void print_quoted(const char *word) {
+  if (*word != '\0' && word[strspn(word, SAFE_IN_SHELL)] == '\0') {
+    fputs(word, stderr);
+    return;
+  }
+  fputc('\'', stderr);
+  for (; *word != '\0'; word++) {
+    if (*word == '\'') fputs("'\\'", stderr);
+    fputc(*word, stderr);
+  }
+  fputc('\'', stderr);
+}
+
+static void print_replay(const Explorer *explorer, int status) {
+  if (WIFSIGNALED(status)) report("the run was killed: %s", strsignal(WTERMSIG(status)));
+  report("seed %s of " LUA_INTEGER_FMT " failed. To replay it:", explorer->seed_text,
+         explorer->seeds);
+  fputc(' ', stderr);
+  for (char **word = explorer->words; *word != NULL; word++) {
+    fputc(' ', stderr);
+    print_quoted(*word);
+  }
+  fputc('\n', stderr);
+}
+
+static void erase_progress(Explorer *explorer) {
+  if (explorer->progress_shown) relay_write(&explorer->relay, ERASE_LINE);
+  explorer->progress_shown = false;
+}
+
+static void show_progress(Explorer *explorer) {
+  if (!explorer->on_terminal || explorer->relay.mid_line) return;
+  char line[96];
+  snprintf(line, sizeof line, "\rexploring: seed %s of " LUA_INTEGER_FMT, explorer->seed_text,
+           explorer->seeds);
+  relay_write(&explorer->relay, line);
+  explorer->progress_shown = true;
+}
+
+/* Returns whether there was any. */
+static bool pass_on_output(Explorer *explorer) {
+  if (!explorer->on_terminal || !relay_has_output(&explorer->relay)) return false;
+  erase_progress(explorer);
+  relay_pass_on(&explorer->relay);
+  show_progress(explorer);
+  return true;
+}
+
+/* A signal from the terminal has reached the run as well; one from a process has not. */
+static void take_signal(Explorer *explorer, pid_t run, Nanoseconds patience) {
+  siginfo_t details;
+  int number = sigtimedwait(&explorer->awaited, &details, &(struct timespec){.tv_nsec = patience});
+  if (number <= 0 || number == SIGCHLD) return;
+  if (number != SIGUSR1) explorer->interruption = number;
+  if (details.si_code == SI_USER) kill(run, number);
+}
+
+/* Returns the status of the run, as waitpid gives it. */
+static int await_run(Explorer *explorer, pid_t run) {
+  int status = 0;
+  do {
+    take_signal(explorer, run, pass_on_output(explorer) ? 0 : PROGRESS_INTERVAL);
+  } while (waitpid(run, &status, WNOHANG) == 0);
+  pass_on_output(explorer);
+  return status;
+}
+
+static int be_the_run(Explorer *explorer) {
+  sigprocmask(SIG_SETMASK, &explorer->former_mask, NULL);
+  if (explorer->on_terminal) {
+    if (explorer->relay.diverts[STDOUT_FILENO]) setvbuf(stdout, NULL, _IOLBF, 0);
+    relay_divert(&explorer->relay);
+  }
+  Options options;
+  return options_parse(explorer->words, &options) ? program_run(&options) : EXIT_USAGE;
+}
+
+static int conclude(Explorer *explorer, int status) {
+  erase_progress(explorer);
+  if (explorer->on_terminal && explorer->relay.mid_line) relay_write(&explorer->relay, "\n");
+  if (explorer->interruption != 0) {
+    report("stopped at seed %s of " LUA_INTEGER_FMT, explorer->seed_text, explorer->seeds);
+    return 128 + explorer->interruption;
+  }
+  if (status != 0) {
+    print_replay(explorer, status);
+    return EXIT_FAILURE;
+  }
+  report("%s seed%s passed", explorer->seed_text, explorer->seeds == 1 ? "" : "s");
+  return EXIT_SUCCESS;
+}
+
+static int try_seeds(Explorer *explorer) {
+  int status = 0;
+  while (status == 0 && explorer->interruption == 0 && explorer->seed < explorer->seeds) {
+    snprintf(explorer->seed_text, sizeof explorer->seed_text, LUA_INTEGER_FMT, ++explorer->seed);
+    show_progress(explorer);
+    if (explorer->input >= 0) lseek(STDIN_FILENO, explorer->input, SEEK_SET);
+    pid_t run = fork();
+    if (run == 0) return be_the_run(explorer);
+    if (run < 0) {
+      report("cannot start a run: %s", strerror(errno));
+      return EXIT_FAILURE;
+    }
+    status = await_run(explorer, run);
+  }
+  return conclude(explorer, status);
+}
+
+/* A signal that was ignored at the start stays so, here and in the runs. */
+static void await_signals(Explorer *explorer) {
+  static const int numbers[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR1};
+  signal(SIGCHLD, SIG_DFL);
+  sigemptyset(&explorer->awaited);
+  for (size_t index = 0; index < sizeof numbers / sizeof *numbers; index++) {
+    struct sigaction action;
+    if (sigaction(numbers[index], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
+      sigaddset(&explorer->awaited, numbers[index]);
+    }
+  }
+  sigprocmask(SIG_BLOCK, &explorer->awaited, &explorer->former_mask);
+}
+
+int explore_run(const Options *options) {
+  const char *script = options->words[options->script];
+  if (options->script != 0 && access(script, R_OK) != 0) {
+    report("cannot open %s: %s", script, strerror(errno));
+    return EXIT_FAILURE;
+  }
+  Explorer explorer = {.seeds = options->explore, .input = lseek(STDIN_FILENO, 0, SEEK_CUR)};
+  explorer.words = make_words(options->words, explorer.seed_text);
+  if (explorer.words == NULL) {
+    report("not enough memory");
+    return EXIT_FAILURE;
+  }
+  explorer.on_terminal = isatty(STDERR_FILENO) && relay_open(&explorer.relay, STDERR_FILENO);
+  await_signals(&explorer);
+  int status = try_seeds(&explorer);
+  if (explorer.on_terminal) relay_close(&explorer.relay);
+  free(explorer.words);
+  return status;
+}

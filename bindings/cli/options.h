@@ -1,0 +1,50 @@
+/* The command line. */
+#ifndef LULL_BINDINGS_CLI_OPTIONS_H
+#define LULL_BINDINGS_CLI_OPTIONS_H
+
+#include "runtime/loop.h"
+
+#define EXIT_USAGE 2
+
+typedef enum FlagKind {
+  FLAG_EXECUTE,
+  FLAG_LIBRARY,
+  FLAG_INTERACTIVE,
+  FLAG_VERSION,
+  FLAG_NO_ENVIRONMENT,
+  FLAG_WARNINGS,
+  FLAG_VIRTUAL_TIME,
+  FLAG_SEED,
+  FLAG_EXPLORE,
+  FLAG_SLOW,
+  FLAG_TIMELINE,
+  FLAG_TRACE,
+  FLAG_HELP,
+  FLAG_UNKNOWN
+} FlagKind;
+
+typedef struct Flag {
+  FlagKind kind;
+  const char *name;
+  const char *value; /* NULL if it takes none, or lacks it */
+  bool takes_value;
+} Flag;
+
+typedef struct Options {
+  char **words;   /* as main has them: the program first, NULL last */
+  int script;     /* the position of the script among them, or 0 */
+  bool has_steps; /* -e, -l or -W, which take effect in order before the script */
+  bool from_stdin, interactive, version, help, ignore_environment;
+  lua_Integer explore; /* how many seeds, or 0 */
+  LoopOptions loop;
+} Options;
+
+/* Reads the flag at words[*position] and moves past it. False where the flags end. */
+bool options_next_flag(char **words, int *position, Flag *flag);
+
+/* On bad usage, says what is wrong and returns false. */
+bool options_parse(char **words, Options *options);
+
+void options_print_help(void);
+
+#endif
