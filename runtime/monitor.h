@@ -3,6 +3,7 @@
 #ifndef LULL_RUNTIME_MONITOR_H
 #define LULL_RUNTIME_MONITOR_H
 
+#include "runtime/lag.h"
 #include "runtime/loop.h"
 
 /* Around each run. If monitor_start raises, it has changed nothing. */
@@ -22,6 +23,20 @@ void monitor_attend(Loop *loop, Task *task);
 
 /* `lull.blocking_sleep`, called on `L`, whether or not a task is running. */
 void monitor_blocking_sleep(lua_State *L, Loop *loop, Nanoseconds duration);
+
+/* A call that is known to hold the thread, and what to use instead. */
+typedef struct BlockingCall {
+  const char *name, *advice;
+} BlockingCall;
+
+/* Around such a call, which `L` is making, so that its line can be reported while it is stuck. An
+ * error may skip the second. `loop` may be NULL, and need not be running. */
+void monitor_call_begin(lua_State *L, Loop *loop, const BlockingCall *call);
+void monitor_call_end(Loop *loop);
+
+/* Of the present run; zero outside one. */
+LagSummary monitor_lag(const Loop *loop);
+uint64_t monitor_count_stalls(const Loop *loop);
 
 /* Sets loop->foreground, which must stay valid until it is replaced. While there is one, SIGINT
  * cancels it alone and interrupts its Lua code at once. If another task still holds the loop 1 s

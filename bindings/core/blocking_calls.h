@@ -1,0 +1,10 @@
+/* The functions of Lua's own library that wait for another process or a person. */
+#ifndef LULL_BINDINGS_CORE_BLOCKING_CALLS_H
+#define LULL_BINDINGS_CORE_BLOCKING_CALLS_H
+
+#include <lua.h>
+
+/* Replaces them by ones that act the same, and tell the monitor their line first. */
+void blocking_calls_install(lua_State *L);
+
+#endif
