@@ -111,7 +111,7 @@ int luaopen_lull(lua_State *L) {
 
 /* `require "lull.net"` finds these in the library of "lull" when that is not yet loaded. */
 #define PUBLIC_MODULE(name)                                                                        \
-  __attribute__((visibility("default"))) int luaopen_lull_##name(lua_State *L) {                   \
+  LULL_API int luaopen_lull_##name(lua_State *L) {                                                 \
     luaL_requiref(L, "lull", luaopen_lull, false);                                                 \
     module_import(L, #name);                                                                       \
     return 1;                                                                                      \

@@ -10,6 +10,8 @@
 #include <lua.h>
 #include <stddef.h>
 
+#include "bindings/lull.h"
+
 typedef struct EmbeddedChunk {
   const char *name; /* NULL ends the list */
   const unsigned char *code;
@@ -20,9 +22,6 @@ extern const EmbeddedChunk embedded_chunks[];
 
 /* Pushes what `import(name)` gives. May raise. */
 void module_import(lua_State *L, const char *name);
-
-/* Opens lull and returns its table. Opening it again in one state gives the same table. */
-__attribute__((visibility("default"))) int luaopen_lull(lua_State *L);
 
 /* Each adds its public functions to the table on top of the stack. */
 void register_time(lua_State *L);

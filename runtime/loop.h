@@ -131,6 +131,12 @@ void loop_start(lua_State *L, Loop *loop, const LoopOptions *options);
 void loop_drive(Loop *loop);
 void loop_stop(Loop *loop);
 
+/* For a host that sleeps in the loop's place, on real time: one turn that never sleeps; and how
+ * many milliseconds, or -1, it may sleep on libuv's descriptor before the next. The inbox must be
+ * keeping libuv's loop alive. */
+void loop_step(Loop *loop);
+int loop_step_timeout(Loop *loop);
+
 /* Cancels every task; when they have ended, the process is to exit. The first status stands. */
 void loop_request_exit(Loop *loop, int status);
 

@@ -59,10 +59,14 @@ static bool can_be_woken(const Loop *loop) {
          0;
 }
 
+static void break_deadlock(Loop *loop) {
+  deadlock_break(loop, "every task is waiting, and nothing can wake any of them");
+}
+
 static void idle(Loop *loop) {
   Nanoseconds deadline = timers_next_deadline(&loop->timers);
   if (!can_be_woken(loop))
-    deadlock_break(loop, "every task is waiting, and nothing can wake any of them");
+    break_deadlock(loop);
   else if (deadline != NEVER && deadline <= clock_now(&loop->clock))
     look_outside(loop);
   else if (!loop->clock.is_virtual)
@@ -91,4 +95,18 @@ void loop_drive(Loop *loop) {
       look_outside(loop);
     run_due_work(loop);
   }
+}
+
+/* libuv gives the kernel its new descriptors only when it polls, hence the second look. */
+void loop_step(Loop *loop) {
+  if (loop->first_ready == NULL && !can_be_woken(loop)) break_deadlock(loop);
+  look_outside(loop);
+  run_due_work(loop);
+  look_outside(loop);
+}
+
+int loop_step_timeout(Loop *loop) {
+  if (loop->first_ready != NULL || loop->attention || !can_be_woken(loop)) return 0;
+  alarm_set(&loop->alarm, nanoseconds_add(loop->clock.origin, timers_next_deadline(&loop->timers)));
+  return uv_backend_timeout(loop->uv);
 }

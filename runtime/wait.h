@@ -60,14 +60,16 @@ static inline Task *wait_check(lua_State *L) {
   return loop->current;
 }
 
-/* Begins every wait, even one that will not suspend: as wait_check, and gives way if the task is
- * cancelled or has spent its budget. The function may then start again from its top, so until this
- * returns it must have changed nothing, and have left its arguments as they were. */
-static inline Task *wait_enter(lua_State *L) {
-  Task *task = wait_check(L);
+/* wait_enter, for a task that is known to be able to wait. */
+static inline Task *wait_enter_checked(lua_State *L, Task *task) {
   if (task_is_cancelled(task) || --task->loop->budget < 0) wait_give_way(L, task);
   return task;
 }
+
+/* Begins every wait, even one that will not suspend: as wait_check, and gives way if the task is
+ * cancelled or has spent its budget. The function may then start again from its top, so until this
+ * returns it must have changed nothing, and have left its arguments as they were. */
+static inline Task *wait_enter(lua_State *L) { return wait_enter_checked(L, wait_check(L)); }
 
 /* Clauses. The first that wakes the task withdraws all of them. */
 

@@ -63,7 +63,7 @@ static bool push_failure(lua_State *L, int index) {
   return true;
 }
 
-static int push_results(lua_State *L, int index) {
+int run_push_results(lua_State *L, int index) {
   lua_getiuservalue(L, index, GROUP_MAIN);
   return task_push_outcome(L, lua_gettop(L));
 }
@@ -107,7 +107,7 @@ int run_outermost(lua_State *L, Loop *loop, const LoopOptions *options, int firs
   run_begin(L, loop, options, first);
   loop_drive(loop);
   if (run_end(L, loop)) failure_raise(L);
-  return loop->exit_status < 0 ? push_results(L, first) : 0;
+  return loop->exit_status < 0 ? run_push_results(L, first) : 0;
 }
 
 static int finish_inner(lua_State *L, Task *task);
@@ -124,7 +124,7 @@ static int finish_inner(lua_State *L, Task *task) {
   group_close(run);
   if (push_failure(L, 1)) failure_raise(L);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
-  return push_results(L, 1);
+  return run_push_results(L, 1);
 }
 
 static int run_inner(lua_State *L) {
@@ -147,6 +147,15 @@ static LoopOptions check_options(lua_State *L) {
   return options;
 }
 
+int run_check_arguments(lua_State *L, LoopOptions *options) {
+  int first = lua_istable(L, 1) && !value_is_callable(L, 1) ? 2 : 1;
+  if (first == 2 && loop_of(L)->current != NULL)
+    argument_error(L, 1, "options are not allowed inside a task, where the loop is running");
+  *options = first == 2 ? check_options(L) : LOOP_DEFAULT_OPTIONS;
+  argument_callable(L, first);
+  return first;
+}
+
 /* Whether only Lua functions lie between here and the program that started the script. */
 static bool nothing_can_catch(lua_State *L) {
   lua_Debug frame;
@@ -161,12 +170,9 @@ static bool nothing_can_catch(lua_State *L) {
 /* `lua5.4` would show an uncaught error with its own stack alone, and not the task's. */
 static int run(lua_State *L) {
   Loop *loop = loop_of(L);
-  int first = lua_istable(L, 1) && !value_is_callable(L, 1) ? 2 : 1;
-  if (first == 2 && loop->current != NULL)
-    argument_error(L, 1, "options are not allowed inside a task, where the loop is running");
-  argument_callable(L, first);
+  LoopOptions options;
+  int first = run_check_arguments(L, &options);
   if (loop->current != NULL) return run_inner(L);
-  LoopOptions options = first == 2 ? check_options(L) : LOOP_DEFAULT_OPTIONS;
   run_begin(L, loop, &options, first);
   loop_drive(loop);
   if (run_end(L, loop)) {
@@ -174,7 +180,7 @@ static int run(lua_State *L) {
     failure_raise(L);
   }
   if (loop->exit_status >= 0) exit_process(L, loop->exit_status, true);
-  return push_results(L, first);
+  return run_push_results(L, first);
 }
 
 void register_run(lua_State *L) {

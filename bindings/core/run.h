@@ -14,4 +14,10 @@ int run_outermost(lua_State *L, Loop *loop, const LoopOptions *options, int firs
 void run_begin(lua_State *L, Loop *loop, const LoopOptions *options, int first);
 bool run_end(lua_State *L, Loop *loop);
 
+/* The results of the main task of the ended run at `index`, as from task_push_outcome. */
+int run_push_results(lua_State *L, int index);
+
+/* Checks the arguments of `lull.run`, and returns the index of the function. */
+int run_check_arguments(lua_State *L, LoopOptions *options);
+
 #endif
