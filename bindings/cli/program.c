@@ -7,6 +7,7 @@
 
 #include "bindings/cli/ending.h"
 #include "bindings/cli/repl.h"
+#include "bindings/cli/state.h"
 #include "bindings/core/run.h"
 #include "bindings/modules.h"
 #include "runtime/failure.h"
@@ -181,7 +182,7 @@ static int run_and_report(lua_State *L) {
 }
 
 int program_run(const Options *options) {
-  lua_State *L = luaL_newstate();
+  lua_State *L = state_open();
   if (L == NULL) {
     report("not enough memory");
     return EXIT_FAILURE;
@@ -191,6 +192,6 @@ int program_run(const Options *options) {
   bool reported = lua_pcall(L, 1, 1, 0) == LUA_OK;
   if (!reported) report("not enough memory");
   int status = reported ? (int)lua_tointeger(L, -1) : EXIT_FAILURE;
-  lua_close(L);
+  state_close(L);
   return status;
 }

@@ -77,6 +77,13 @@ local function trace_of_element(element, message, traceback)
   return trace
 end
 
+--- In a message handler: the stack of the task or block that the error came from, if lull has
+--- already unwound that.
+---@return string
+local function first_stack()
+  return debug.traceback():match "\n(first raised at:.*)" or ""
+end
+
 --- Reports what went wrong in the loop of `element`, outside any of its blocks.
 ---@param element table
 ---@param message string
@@ -102,16 +109,17 @@ local function run_in_loop(element, body)
     if not passed then leftovers = nil end
   end
   local function keep_traceback(err)
-    traceback = debug.traceback("", 2)
+    traceback = "\n" .. first_stack()
     return err
   end
   local arguments = is_virtual(element) and { { virtual_time = true }, main } or { main }
   local ok, err = xpcall(lull.run, keep_traceback, table.unpack(arguments))
   if leftovers then report(element, leftovers) end
-  if not ok then
-    local cause = lull.kind(err) == "deadlock" and "" or "a task failed and was never awaited: "
-    local trace = trace_of_element(element, err)
-    report(element, cause .. busted.rewriteMessage(element, err, trace), traceback)
+  if lull.kind(err) == "deadlock" then
+    report(element, tostring(err))
+  elseif not ok then
+    local message = busted.rewriteMessage(element, err, trace_of_element(element, err))
+    report(element, "a task failed and was never awaited: " .. message, traceback)
   end
   return ok and not leftovers
 end
@@ -176,12 +184,17 @@ local function is_users(frame)
     and frame.source:match "^(.*[/\\])" ~= busted_folder
 end
 
---- busted's own would blame lull's Lua modules, and after a tail call run off the task's stack.
+--- busted's own would blame lull's Lua modules, cut off the stack that an error first came from,
+--- and after a tail call run off the end of the task's stack.
 function busted.getTrace(element, level, message)
   for above = level or 3, math.maxinteger do
     local frame = debug.getinfo(above, "S")
-    if frame == nil then return trace_of_element(element, message) end
-    if is_users(frame) then return get_trace(element, above, message) end
+    if frame == nil or is_users(frame) then
+      local trace = frame and get_trace(element, above + 1, message)
+        or trace_of_element(element, message, "\n")
+      trace.traceback = trace.traceback .. first_stack()
+      return trace
+    end
   end
 end
 
