@@ -12,18 +12,36 @@ static int check_status(lua_State *L, lua_Integer least, lua_Integer most) {
   return lua_isnoneornil(L, 1) ? EXIT_SUCCESS : (int)argument_integer(L, 1, least, most);
 }
 
+typedef struct Allocator {
+  lua_Alloc allocate;
+  void *data;
+} Allocator;
+
+static void *allocate_only(void *data, void *block, size_t old_size, size_t size) {
+  const Allocator *allocator = data;
+  return size > 0 ? allocator->allocate(allocator->data, block, old_size, size) : NULL;
+}
+
+/* Runs the finalizers, but frees nothing: other threads may still be using the state's memory. */
+static _Noreturn void close_busy_state(lua_State *L, Loop *loop, int status) {
+  Allocator allocator = {0};
+  allocator.allocate = lua_getallocf(L, &allocator.data);
+  lua_setallocf(L, allocate_only, &allocator);
+  if (loop->root != NULL) monitor_stop(loop);
+  loop->is_abandoned = true;
+  loop->current = NULL;
+  lua_close(L);
+  loop_exit_now(status);
+}
+
 /* With nothing in flight this is Lua's own exit, which runs a host's `atexit` handlers. */
 void exit_process(lua_State *L, int status, bool close_state) {
   Loop *loop = loop_find(L);
   bool is_busy = loop->root != NULL || (loop->uv != NULL && uv_loop_alive(loop->uv));
   loop_run_exit_hooks(loop);
-  if (close_state) {
-    if (loop->root != NULL) monitor_stop(loop);
-    loop->is_abandoned = is_busy;
-    loop->current = NULL;
-    lua_close(L);
-  }
+  if (is_busy && close_state) close_busy_state(L, loop, status);
   if (is_busy) loop_exit_now(status);
+  if (close_state) lua_close(L);
   exit(status);
 }
 

@@ -14,9 +14,11 @@ typedef struct Entry {
   int nth_to_end; /* the index of the entry that was the nth to end, where this is the nth entry */
 } Entry;
 
-/* Its one user value is the list of tasks. */
+enum { ROSTER_TASKS = 1, ROSTER_PATRON, ROSTER_VALUES = ROSTER_PATRON };
+
 typedef struct Roster {
   const ObjectType *type;
+  const Task *patron; /* the task that made it */
   Policy policy;
   int count, ended;
   int wanted; /* how many must have ended for the waiters to be woken */
@@ -46,6 +48,15 @@ static bool on_end(Watcher *watcher) {
   if (roster->ended == roster->count)
     luaL_unref(entry->task->loop->scratch, LUA_REGISTRYINDEX, roster->slot);
   return is_watched;
+}
+
+const Task *roster_patron(const Task *job) {
+  for (Watcher *watcher = job->watchers; watcher != NULL; watcher = watcher->next) {
+    if (watcher->ended != on_end) continue;
+    const Roster *roster = CONTAINER_OF(watcher, Entry, watcher)->roster;
+    if (roster->policy == LEAVE_OPEN) return roster->patron;
+  }
+  return NULL;
 }
 
 static void undo_wait(Task *task) {
@@ -86,7 +97,7 @@ static bool take_failure(lua_State *L, const Roster *roster, int nth) {
   Task *task = roster->entries[index].task;
   if (task->state != TASK_FAILED || task->awaited) return false;
   task_mark_awaited(L, task);
-  lua_getiuservalue(L, 1, 1);
+  lua_getiuservalue(L, 1, ROSTER_TASKS);
   lua_rawgeti(L, -1, index + 1);
   lua_getiuservalue(L, -1, TASK_CONTENT);
   lua_replace(L, -3);
@@ -134,8 +145,10 @@ int roster_new(lua_State *L) {
   static const char *const policies[] = {"failure", "any", "none", "open", NULL};
   luaL_checktype(L, 1, LUA_TTABLE);
   Policy policy = (Policy)luaL_checkoption(L, 2, NULL, policies);
+  const Task *patron = wait_check(L);
   size_t count = lua_rawlen(L, 1);
-  Roster *roster = object_new(L, &roster_type, sizeof *roster + count * sizeof(Entry), 1);
+  Roster *roster = object_new(L, &roster_type, sizeof *roster + count * sizeof(Entry), ROSTER_VALUES);
+  roster->patron = patron;
   roster->policy = policy;
   roster->count = (int)count;
   list_init(&roster->waiters);
@@ -145,7 +158,9 @@ int roster_new(lua_State *L) {
     lua_pop(L, 1);
   }
   lua_pushvalue(L, 1);
-  lua_setiuservalue(L, -2, 1);
+  lua_setiuservalue(L, -2, ROSTER_TASKS);
+  task_push(L, patron);
+  lua_setiuservalue(L, -2, ROSTER_PATRON);
   if (count == 0) return 1;
   lua_pushvalue(L, -1);
   roster->slot = luaL_ref(L, LUA_REGISTRYINDEX);

@@ -2,10 +2,14 @@
 #ifndef LULL_BINDINGS_CORE_ROSTER_H
 #define LULL_BINDINGS_CORE_ROSTER_H
 
-#include <lua.h>
+#include "runtime/task.h"
 
 /* roster(tasks, policy). The policy says which end of a job cancels the others: "failure", "any",
  * or "none"; or "open", which is "none" for an owner that may never look. */
 int roster_new(lua_State *L);
+
+/* The task that handed the live `job` to a combinator that leaves it outside its own scopes, or
+ * NULL. That task may have ended. */
+const Task *roster_patron(const Task *job);
 
 #endif
