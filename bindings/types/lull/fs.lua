@@ -1,0 +1,104 @@
+---@meta lull.fs
+
+--- Files, folders and the standard streams. A call that fails gives `nil, message, code`.
+---@class lull.fs
+---@field stdin lull.Stream The standard input: a terminal, a pipe or a file.
+---@field stdout lull.Stream The standard output. Closing it leaves `print` working.
+---@field stderr lull.Stream The standard error.
+local fs = {}
+
+--- Reads a whole file.
+---@param path string
+---@return string? content
+---@return string? message
+---@return string? code
+function fs.read(path) end
+
+--- Creates a file, or replaces it atomically: whatever happens, the file holds either the old bytes
+--- or the new. It keeps its permissions, and a symbolic link is followed and stays a link. A FIFO
+--- or a device is written to in place.
+---@param path string
+---@param data string
+---@return true? written
+---@return string? message
+---@return string? code
+function fs.write(path, data) end
+
+--- Adds to the end of a file in one piece, and creates the file if there is none.
+---@param path string
+---@param data string
+---@return true? written
+---@return string? message
+---@return string? code
+function fs.append(path, data) end
+
+--- Opens a file as a stream.
+---@param path string
+---@param mode? string As for `io.open`; `"wx"` refuses a file that exists. The default is `"r"`.
+---@return lull.File? file
+---@return string? message
+---@return string? code
+function fs.open(path, mode) end
+
+--- A stream over a file.
+---@class lull.File: lull.Stream
+local File = {}
+
+--- Moves the position at which the file is read and written, as `file:seek` does in Lua.
+---@param whence? "set"|"cur"|"end" What `offset` counts from. The default is `"cur"`.
+---@param offset? integer The default is 0.
+---@return integer? position Counted from the start of the file.
+---@return string? message
+---@return string? code `"ESPIPE"` for a pipe or a terminal.
+function File:seek(whence, offset) end
+
+---@class lull.FileStatus
+---@field type "file"|"directory"|"link"|"fifo"|"socket"|"device"
+---@field size integer In bytes.
+---@field mode integer The permission bits, such as `tonumber("644", 8)`.
+---@field uid integer The owner.
+---@field gid integer The group.
+---@field atime number When it was last read, in seconds since 1970.
+---@field mtime number When its content last changed.
+---@field ctime number When its content or status last changed.
+
+--- Describes a file.
+---@param path string
+---@param options? {follow?: boolean} With `follow = false`, a symbolic link itself is described.
+---@return lull.FileStatus? status
+---@return string? message
+---@return string? code
+function fs.stat(path, options) end
+
+--- The names in a folder, without `.` and `..`, sorted by their bytes.
+---@param path string
+---@return string[]? names
+---@return string? message
+---@return string? code
+function fs.list(path) end
+
+--- Makes a folder.
+---@param path string
+---@param options? {parents?: boolean} With `parents`, also those above it; and it may exist.
+---@return true? made
+---@return string? message
+---@return string? code
+function fs.mkdir(path, options) end
+
+--- Removes a file, a symbolic link or an empty folder.
+---@param path string
+---@param options? {recursive?: boolean} With `recursive`, a folder and all in it. No link is followed.
+---@return true? removed
+---@return string? message
+---@return string? code
+function fs.remove(path, options) end
+
+--- Renames a file or folder, replacing a file that has the new name.
+---@param from string
+---@param to string
+---@return true? renamed
+---@return string? message
+---@return string? code `"EXDEV"` from one file system to another.
+function fs.rename(from, to) end
+
+return fs
