@@ -25,9 +25,9 @@ typedef enum FlagKind {
 
 typedef struct Flag {
   FlagKind kind;
+  bool takes_value;
   const char *name;
   const char *value; /* NULL if it takes none, or lacks it */
-  bool takes_value;
 } Flag;
 
 typedef struct Options {

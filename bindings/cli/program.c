@@ -58,25 +58,23 @@ static int push_script(lua_State *L, const Options *options) {
   if (options->script == 0) return 0;
   if (lua_getglobal(L, "arg") != LUA_TTABLE) luaL_error(L, "'arg' is not a table");
   int table = lua_gettop(L);
-  int count = (int)luaL_len(L, table);
+  lua_Unsigned length = lua_rawlen(L, table);
+  int count = length < LUAI_MAXSTACK ? (int)length : LUAI_MAXSTACK;
   luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments to script");
   for (int index = 1; index <= count; index++) lua_rawgeti(L, table, index);
   lua_remove(L, table);
   return count;
 }
 
-/* The variable that holds code to run first, or NULL. */
-static const char *init_variable(const Options *options) {
-  if (options->ignore_environment) return NULL;
-  if (getenv("LUA_INIT" LUA_VERSUFFIX) != NULL) return "LUA_INIT" LUA_VERSUFFIX;
-  return getenv("LUA_INIT") != NULL ? "LUA_INIT" : NULL;
-}
-
-static void push_init(lua_State *L, const char *variable) {
-  const char *code = getenv(variable);
-  const char *name = lua_pushfstring(L, "=%s", variable);
-  check_load(L, code[0] == '@' ? luaL_loadfile(L, code + 1)
-                               : luaL_loadbuffer(L, code, strlen(code), name));
+/* The code or "@file" to run first, or NULL; and the name of its chunk. */
+static const char *find_init(const Options *options, const char **name) {
+  static const char *const names[] = {"=LUA_INIT" LUA_VERSUFFIX, "=LUA_INIT"};
+  const char *code = NULL;
+  for (int index = 0; index < 2 && code == NULL && !options->ignore_environment; index++) {
+    *name = names[index];
+    code = getenv(*name + 1);
+  }
+  return code;
 }
 
 /* The steps of the main task follow. Any of them may wait, so each is also a continuation. */
@@ -131,9 +129,10 @@ static int run_flags(lua_State *L, int status, lua_KContext next) {
 }
 
 static int run_steps(lua_State *L) {
-  const char *variable = init_variable(options_of(L));
-  if (variable != NULL) {
-    push_init(L, variable);
+  const char *name, *code = find_init(options_of(L), &name);
+  if (code != NULL) {
+    check_load(L, code[0] == '@' ? luaL_loadfile(L, code + 1)
+                                 : luaL_loadbuffer(L, code, strlen(code), name));
     lua_callk(L, 0, 0, 1, run_flags);
   }
   return run_flags(L, LUA_OK, 1);
@@ -144,7 +143,7 @@ static int run_steps(lua_State *L) {
  */
 static void push_main(lua_State *L, const Options *options) {
   if (has_script(options) && !options->has_steps && !options->interactive &&
-      init_variable(options) == NULL) {
+      find_init(options, &(const char *){NULL}) == NULL) {
     push_script(L, options);
   } else {
     lua_pushcfunction(L, run_steps);

@@ -26,7 +26,7 @@ static int set_foreground(lua_State *L) {
 
 static int finish_attempt(lua_State *L, int status, lua_KContext context) {
   (void)context;
-  if (status == LUA_OK || status == LUA_YIELD) return 0;
+  if (status == LUA_OK || status == LUA_YIELD) return lua_gettop(L) - 1;
   failure_resolve(L, 1);
   failure_push_error(L, lua_gettop(L));
   if (failure_is_cancellation(L, loop_of(L), -1)) return lua_error(L);
@@ -35,11 +35,12 @@ static int finish_attempt(lua_State *L, int status, lua_KContext context) {
   return 0;
 }
 
-/* Calls a function with arguments, and prints its error. A cancellation passes through. */
+/* Calls a function with arguments, and returns its results or prints its error. A cancellation
+ * passes through. */
 static int attempt(lua_State *L) {
   failure_push_handler(L, true);
   lua_insert(L, 1);
-  return finish_attempt(L, lua_pcallk(L, lua_gettop(L) - 2, 0, 1, 0, finish_attempt), 0);
+  return finish_attempt(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, 0, finish_attempt), 0);
 }
 
 static int is_terminal(lua_State *L) {

@@ -13,7 +13,7 @@ local stdout, stderr = io.stdout, io.stderr
 --- The functions of bindings/cli/repl.c.
 ---@class repl.Native
 ---@field set_foreground fun(task: lull.Task?)
----@field attempt fun(fn: function, ...: any)
+---@field attempt fun(fn: function, ...: any): ...
 ---@field is_terminal fun(): boolean
 ---@field make_private_folder fun(path: string): boolean?, string?
 ---@field open_console fun(): repl.Console
@@ -86,9 +86,7 @@ local function hold_round(native, input)
     local chunk, complaint = read_chunk(input)
     if chunk then
       started = true
-      native.attempt(function()
-        print_results(input, chunk())
-      end)
+      native.attempt(print_results, input, native.attempt(chunk))
     elseif complaint then
       stderr:write("lull: ", complaint, "\n")
     else

@@ -97,7 +97,7 @@ end
 ---@param walk repl.Walk
 ---@param depth integer
 ---@return string[] entries
----@return integer length
+---@return integer length How many of them are list items.
 local function describe_entries(value, walk, depth)
   local length, keys = find_keys(value)
   local count, entries = length + #keys, {}
@@ -111,8 +111,9 @@ local function describe_entries(value, walk, depth)
     end
     entries[index] = label .. describe(rawget(value, key), walk, depth + 1, width_of(label))
   end
-  if #entries < count then entries[#entries + 1] = ("... %d more"):format(count - #entries) end
-  return entries, length
+  local shown = #entries
+  if shown < count then entries[shown + 1] = ("... %d more"):format(count - shown) end
+  return entries, math.min(length, shown)
 end
 
 --- `taken` is the width of the label before the value.
