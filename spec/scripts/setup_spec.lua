@@ -40,7 +40,7 @@ describe("scripts/test.sh", function()
   end)
 
   it("counts failures, and errors outside any test", function()
-    local source = passing .. 'it("fails", function() assert.is_true(false) end) error "broken"'
+    local source = passing .. 'it("fails", function() assert(false) end) describe("breaks", error)'
     assert.same({ 1, "1 passed, 2 failed" }, (run_spec(source)))
   end)
 
