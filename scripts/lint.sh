@@ -47,10 +47,11 @@ tidy() {
     echo "clang-tidy needs $build/compile_commands.json: build first"
     return 1
   fi
+  # Without the analyzer's paths, which `clang-tidy -p build FILE` shows.
   printf '%s\0' "$@" |
-    xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build" \
-      --extra-arg=-I"$root/bindings" --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
-    sed -E '/^[0-9]+ warnings? generated\.$/d'
+    xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build" --extra-arg=-I"$root/bindings" \
+      --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-fno-caret-diagnostics 2>&1 |
+    awk '/: note: / { quiet = 1 } /(error|warning): / { quiet = 0 } !quiet'
 }
 
 # The language server always reads the whole tree, so its findings are narrowed to the files.

@@ -140,7 +140,8 @@ build_lull() {
     provide "${build_needs[@]}"
     provide_llhttp
     configure "$@"
-    cmake --build "$build" --parallel "$(nproc)" | report_progress || die "the build failed"
+    cmake --build "$build" --parallel "$(nproc)" 2>&1 | report_progress ||
+      die "the build failed"
   } 9>"$build/lock" </dev/null >&2
 }
 

@@ -95,7 +95,10 @@ describe("the annotations", function()
       local object = assert(make())
       local metatable = debug.getmetatable(object)
       local _ <close> = metatable.__close and object
-      assert.same(function_names(metatable.methods or metatable.__index), annotated_names(api[name]))
+      assert.same(
+        function_names(metatable.methods or metatable.__index),
+        annotated_names(api[name])
+      )
     end)
   end
 
