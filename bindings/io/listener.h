@@ -4,6 +4,8 @@
 #ifndef LULL_BINDINGS_IO_LISTENER_H
 #define LULL_BINDINGS_IO_LISTENER_H
 
+#include <sys/types.h>
+
 #include "bindings/io/stream.h"
 
 typedef struct Listener {
@@ -12,6 +14,10 @@ typedef struct Listener {
   const char *name;    /* "host:port" or a path */
   List closing;        /* woken, with outcome 0, when the listener is closed */
   List acceptors;
+  int port;        /* 0 for a path */
+  dev_t device;    /* of the socket's file */
+  ino_t inode;     /* or 0 */
+  bool has_failed; /* the last `accept` did, so the next one pauses first */
 } Listener;
 
 extern const ObjectType listener_type;

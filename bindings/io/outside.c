@@ -28,3 +28,8 @@ int outside_failure_as(lua_State *L, const char *code, const char *format, ...) 
 int outside_closed(lua_State *L, const char *subject, const char *noun) {
   return outside_failure_as(L, uv_err_name(OUTSIDE_CLOSED), "%s: the %s is closed", subject, noun);
 }
+
+int outside_describe(lua_State *L, const char *type, const char *subject, bool is_closed) {
+  lua_pushfstring(L, "%s (%s%s)", type, subject, is_closed ? ", closed" : "");
+  return 1;
+}

@@ -3,6 +3,7 @@
 #define LULL_BINDINGS_IO_OUTSIDE_H
 
 #include <lua.h>
+#include <stdbool.h>
 #include <uv.h>
 
 /* What using a closed handle fails with, and what wakes those who waited on it. */
@@ -19,5 +20,8 @@ int outside_failure_as(lua_State *L, const char *code, const char *format, ...);
 
 /* "subject: the `noun` is closed", with the code of OUTSIDE_CLOSED. */
 int outside_closed(lua_State *L, const char *subject, const char *noun);
+
+/* Pushes what `tostring` shows of a handle, and returns 1. */
+int outside_describe(lua_State *L, const char *type, const char *subject, bool is_closed);
 
 #endif

@@ -170,9 +170,7 @@ static int method_peer(lua_State *L) {
 
 static int describe(lua_State *L) {
   const Stream *stream = object_check(L, 1, &stream_type);
-  lua_pushfstring(L, "%s (%s%s)", stream_type.name, stream->name,
-                  stream->is_closed ? ", closed" : "");
-  return 1;
+  return outside_describe(L, stream_type.name, stream->name, stream->is_closed);
 }
 
 static const luaL_Reg methods[] = {{"read", stream_read},
