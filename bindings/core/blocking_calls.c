@@ -6,6 +6,7 @@
 #include <lauxlib.h>
 #include <lualib.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "runtime/monitor.h"
 
@@ -24,7 +25,9 @@ static lua_CFunction original_of(lua_State *L) {
   return lua_tocfunction(L, lua_upvalueindex(ORIGINAL));
 }
 
-/* `call` is NULL if the function is not expected to block. */
+/* `call` is NULL if the function is not going to block. That includes one that is going to refuse
+ * its arguments, whose error would leave the call standing as the cause of the step's next stall.
+ */
 static int run_watched(lua_State *L, Loop *loop, lua_CFunction function, const BlockingCall *call) {
   if (call == NULL) return function(L);
   monitor_call_begin(L, loop, call);
@@ -46,12 +49,25 @@ static int close_pipe(lua_State *L) {
 /* What a read from the file at `index` counts as. Any userdata of that size can be looked at. */
 static const BlockingCall *read_from(lua_State *L, int index) {
   const luaL_Stream *stream = lua_touserdata(L, index);
-  if (stream == NULL || lua_rawlen(L, index) < sizeof *stream) return NULL;
+  if (stream == NULL || lua_rawlen(L, index) < sizeof *stream || stream->closef == NULL)
+    return NULL;
   return stream->closef == close_pipe ? &reading_pipe : stream->f == stdin ? &reading_stdin : NULL;
 }
 
+static bool is_format(lua_State *L, int index) {
+  if (lua_type(L, index) != LUA_TSTRING) return lua_isinteger(L, index);
+  const char *format = lua_tostring(L, index);
+  if (*format == '*') format++;
+  return *format != '\0' && strchr("nlLa", *format) != NULL;
+}
+
+static bool are_formats(lua_State *L, int first, int last) {
+  while (first <= last && is_format(L, first)) first++;
+  return first > last;
+}
+
 static int os_execute(lua_State *L) {
-  return run_watched(L, loop_of(L), original_of(L), &executing);
+  return run_watched(L, loop_of(L), original_of(L), lua_isstring(L, 1) ? &executing : NULL);
 }
 
 /* A pipe is known from then on by its way of closing. */
@@ -62,13 +78,16 @@ static int io_popen(lua_State *L) {
 }
 
 static int file_read(lua_State *L) {
-  return run_watched(L, loop_of(L), original_of(L), read_from(L, 1));
+  const BlockingCall *call = read_from(L, 1);
+  if (call != NULL && !are_formats(L, 2, lua_gettop(L))) call = NULL;
+  return run_watched(L, loop_of(L), original_of(L), call);
 }
 
 static int io_read(lua_State *L) {
   lua_getfield(L, LUA_REGISTRYINDEX, "_IO_input");
   const BlockingCall *call = read_from(L, -1);
   lua_pop(L, 1);
+  if (call != NULL && !are_formats(L, 1, lua_gettop(L))) call = NULL;
   return run_watched(L, loop_of(L), original_of(L), call);
 }
 
@@ -83,8 +102,9 @@ static int read_next_line(lua_State *L) {
 
 /* For file:lines and io.lines, which give the iterator alone unless they open the file. */
 static int lines(lua_State *L) {
+  bool can_read = are_formats(L, 2, lua_gettop(L));
   int count = original_of(L)(L), iterator = lua_gettop(L), inherited = 1;
-  if (count != 1 || lua_getupvalue(L, iterator, 1) == NULL) return count;
+  if (!can_read || count != 1 || lua_getupvalue(L, iterator, 1) == NULL) return count;
   if (read_from(L, -1) == NULL || !lua_checkstack(L, 256)) {
     lua_pop(L, 1);
     return 1;
