@@ -104,7 +104,9 @@ static void move_worker(Worker *worker, List *list) {
 
 static Job *take_queued(Pool *pool) {
   Job *job = CONTAINER_OF(pool->queue.next, Job, link);
-  list_remove(&job->link);
+  pool->queue.next = job->link.next;
+  pool->queue.next->previous = &pool->queue;
+  list_init(&job->link);
   pool->counts.queued--;
   return job;
 }

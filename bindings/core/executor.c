@@ -2,9 +2,13 @@
 
 #include <lauxlib.h>
 #include <lualib.h>
+#include <stdio_ext.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "bindings/core/codec.h"
+#include "bindings/core/object.h"
+#include "bindings/core/overrides.h"
 #include "bindings/modules.h"
 #include "runtime/failure.h"
 #include "runtime/traceback.h"
@@ -19,6 +23,7 @@ enum {
 };
 
 #define UNTIDY_KILOBYTES 4096
+#define MOST_SEARCHED_FRAMES 1000
 
 static const char global_names_key = 0;
 static const char frames_key = 0;
@@ -100,7 +105,7 @@ static bool caller_has_global(lua_State *L, int name) {
 
 static bool is_in_call_of(lua_State *L, int function) {
   lua_Debug frame;
-  for (int level = 1; lua_getstack(L, level, &frame); level++) {
+  for (int level = 1; level <= MOST_SEARCHED_FRAMES && lua_getstack(L, level, &frame); level++) {
     lua_getinfo(L, "f", &frame);
     if (lua_rawequal(L, -1, function)) return true;
     lua_pop(L, 1);
@@ -120,6 +125,30 @@ static int read_absent_global(lua_State *L) {
   return 1;
 }
 
+static bool may_block(FILE *file) {
+  struct stat status;
+  return fstat(fileno(file), &status) == 0 && !S_ISREG(status.st_mode);
+}
+
+/* `io.popen` flushes every file of every thread, and would wait for the lock of one on which a job
+ * is blocked. A file that the job only reads needs no lock: nobody else can use it, and it has
+ * nothing to flush. */
+static int open_without_lock(lua_State *L) {
+  int count = overrides_call_original(L);
+  const luaL_Stream *stream = luaL_testudata(L, -count, LUA_FILEHANDLE);
+  if (stream != NULL && !__fwritable(stream->f) && may_block(stream->f))
+    __fsetlocking(stream->f, FSETLOCKING_BYCALLER);
+  return count;
+}
+
+static void unlock_files_from(lua_State *L, const char *opener) {
+  lua_getglobal(L, LUA_IOLIBNAME);
+  lua_getfield(L, -1, opener);
+  function_push(L, opener, open_without_lock, 1);
+  lua_setfield(L, -2, opener);
+  lua_pop(L, 1);
+}
+
 static int prepare_state(lua_State *L) {
   Executor *executor = lua_touserdata(L, 1);
   luaL_openlibs(L);
@@ -127,6 +156,8 @@ static int prepare_state(lua_State *L) {
   executor->loop->is_worker = true;
   executor->loop->host = L;
   luaL_requiref(L, "lull", luaopen_lull, false);
+  unlock_files_from(L, "open");
+  unlock_files_from(L, "popen");
   lua_pushglobaltable(L);
   lua_createtable(L, 0, 1);
   lua_getglobal(L, "require");
