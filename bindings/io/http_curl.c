@@ -1,0 +1,244 @@
+#include "bindings/core/object.h"
+
+#ifdef LULL_HAVE_CURL
+#include "bindings/io/http_curl.h"
+
+#include <stdlib.h>
+
+#include "runtime/traceback.h"
+#include "runtime/wait.h"
+
+/* How many connections are kept for reuse, beyond one for each exchange that is under way. */
+#define SPARE_CONNECTIONS 64
+
+struct Engine {
+  const Curl *curl;
+  CURLM *multi;
+  uv_timer_t timer; /* libcurl keeps real time, whichever clock the loop has */
+  bool in_timer;
+  long exchange_count;
+  List exchanges, watches;
+};
+
+/* A socket that libcurl wants polled. */
+typedef struct Watch {
+  uv_poll_t poll;
+  Engine *engine;
+  Link link;
+  curl_socket_t socket;
+  int events;
+} Watch;
+
+const Curl *curl_load(lua_State *L) {
+  static const char *const names[] = {CURL_FUNCTIONS(LIBRARY_NAME) NULL};
+  static const Library library = {"libcurl.so.4", "libcurl4", names};
+  return library_load(L, &library);
+}
+
+/* Exchanges */
+
+bool exchange_start(Exchange *exchange, Engine *engine) {
+  const Curl *curl = engine->curl;
+  if (curl->curl_easy_setopt(exchange->easy, CURLOPT_PRIVATE, exchange) != CURLE_OK ||
+      curl->curl_multi_add_handle(engine->multi, exchange->easy) != CURLM_OK)
+    return false;
+  exchange->engine = engine;
+  list_append(&engine->exchanges, &exchange->link);
+  long connections = ++engine->exchange_count + SPARE_CONNECTIONS;
+  (void)curl->curl_multi_setopt(engine->multi, CURLMOPT_MAXCONNECTS, connections);
+  return true;
+}
+
+void exchange_stop(Exchange *exchange) {
+  Engine *engine = exchange->engine;
+  if (engine == NULL) return;
+  exchange->engine = NULL;
+  list_remove(&exchange->link);
+  engine->exchange_count--;
+  (void)engine->curl->curl_multi_remove_handle(engine->multi, exchange->easy);
+}
+
+static void exchange_end(Exchange *exchange, CURLcode result) {
+  exchange->result = result;
+  exchange_stop(exchange);
+  wait_wake_all(&exchange->waiters, 0);
+}
+
+static void end_every_exchange(Engine *engine, CURLcode result) {
+  while (!list_is_empty(&engine->exchanges))
+    exchange_end(CONTAINER_OF(engine->exchanges.next, Exchange, link), result);
+}
+
+/* Lets libcurl work, and ends the exchanges that it has finished. */
+static void advance(Engine *engine, curl_socket_t socket, int events) {
+  const Curl *curl = engine->curl;
+  int count;
+  CURLMcode code = curl->curl_multi_socket_action(engine->multi, socket, events, &count);
+  for (CURLMsg *message; (message = curl->curl_multi_info_read(engine->multi, &count)) != NULL;) {
+    char *exchange;
+    if (message->msg == CURLMSG_DONE &&
+        curl->curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &exchange) == CURLE_OK)
+      exchange_end((Exchange *)(void *)exchange, message->data.result);
+  }
+  /* With our callbacks only a want of memory fails this call, and it may have lost any socket. */
+  if (code != CURLM_OK) end_every_exchange(engine, CURLE_OUT_OF_MEMORY);
+}
+
+/* Sockets */
+
+static void on_ready(uv_poll_t *poll, int status, int events) {
+  Watch *watch = CONTAINER_OF(poll, Watch, poll);
+  if (status < 0) { /* libuv has stopped polling. libcurl learns the cause by trying the socket. */
+    events = watch->events;
+    (void)uv_poll_start(poll, events, on_ready);
+  }
+  advance(watch->engine, watch->socket,
+          (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
+              (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
+}
+
+static void on_watch_closed(uv_handle_t *handle) { free(CONTAINER_OF(handle, Watch, poll)); }
+
+static void watch_close(Watch *watch) {
+  list_remove(&watch->link);
+  uv_close((uv_handle_t *)&watch->poll, on_watch_closed);
+}
+
+static Watch *watch_open(Engine *engine, curl_socket_t socket) {
+  Watch *watch = calloc(1, sizeof *watch);
+  if (watch == NULL || uv_poll_init_socket(engine->timer.loop, &watch->poll, socket) != 0) {
+    free(watch);
+    return NULL;
+  }
+  watch->engine = engine;
+  watch->socket = socket;
+  list_append(&engine->watches, &watch->link);
+  if (engine->curl->curl_multi_assign(engine->multi, socket, watch) == CURLM_OK) return watch;
+  watch_close(watch);
+  return NULL;
+}
+
+static int on_socket_change(CURL *easy, curl_socket_t socket, int what, void *engine, void *known) {
+  (void)easy;
+  Watch *watch = known;
+  if (what == CURL_POLL_REMOVE) {
+    if (watch != NULL) watch_close(watch);
+    return 0;
+  }
+  if (watch == NULL) watch = watch_open(engine, socket);
+  if (watch == NULL) return -1;
+  watch->events =
+      (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
+  return uv_poll_start(&watch->poll, watch->events, on_ready) == 0 ? 0 : -1;
+}
+
+/* The timer */
+
+static void on_timer(uv_timer_t *timer) {
+  Engine *engine = CONTAINER_OF(timer, Engine, timer);
+  engine->in_timer = true;
+  advance(engine, CURL_SOCKET_TIMEOUT, 0);
+  engine->in_timer = false;
+}
+
+static int on_timer_change(CURLM *multi, long milliseconds, void *context) {
+  (void)multi;
+  Engine *engine = context;
+  if (milliseconds < 0) return uv_timer_stop(&engine->timer);
+  /* libuv would run a timer that restarts itself at 0 ms again before it polled anything. */
+  if (milliseconds == 0 && engine->in_timer) milliseconds = 1;
+  return uv_timer_start(&engine->timer, on_timer, (uint64_t)milliseconds, 0) == 0 ? 0 : -1;
+}
+
+/* The engine's life. libuv needs its memory for longer than Lua keeps a userdata. */
+
+typedef struct EngineOwner {
+  const ObjectType *type;
+  Engine *engine;
+} EngineOwner;
+
+static void on_engine_closed(uv_handle_t *timer) { free(CONTAINER_OF(timer, Engine, timer)); }
+
+static int owner_collect(lua_State *L) {
+  EngineOwner *owner = lua_touserdata(L, 1);
+  Engine *engine = owner->engine;
+  if (engine == NULL) return 0;
+  owner->engine = NULL;
+  end_every_exchange(engine, CURLE_ABORTED_BY_CALLBACK);
+  (void)engine->curl->curl_multi_cleanup(engine->multi);
+  while (!list_is_empty(&engine->watches))
+    watch_close(CONTAINER_OF(engine->watches.next, Watch, link));
+  uv_close((uv_handle_t *)&engine->timer, on_engine_closed);
+  return 0;
+}
+
+static const luaL_Reg owner_metamethods[] = {{"__gc", owner_collect}, {NULL, NULL}};
+static const ObjectType owner_type = {"lull.http.Engine", NULL, owner_metamethods};
+
+static bool connect_callbacks(Engine *engine) {
+  __typeof__(curl_multi_setopt) *set = engine->curl->curl_multi_setopt;
+  return set(engine->multi, CURLMOPT_SOCKETFUNCTION, on_socket_change) == CURLM_OK &&
+         set(engine->multi, CURLMOPT_SOCKETDATA, engine) == CURLM_OK &&
+         set(engine->multi, CURLMOPT_TIMERFUNCTION, on_timer_change) == CURLM_OK &&
+         set(engine->multi, CURLMOPT_TIMERDATA, engine) == CURLM_OK;
+}
+
+static Engine *engine_open(const Curl *curl, uv_loop_t *uv) {
+  Engine *engine = calloc(1, sizeof *engine);
+  if (engine == NULL) return NULL;
+  engine->curl = curl;
+  list_init(&engine->exchanges);
+  list_init(&engine->watches);
+  if (curl->curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK)
+    engine->multi = curl->curl_multi_init();
+  if (engine->multi != NULL && connect_callbacks(engine) && uv_timer_init(uv, &engine->timer) == 0)
+    return engine;
+  if (engine->multi != NULL) (void)curl->curl_multi_cleanup(engine->multi);
+  free(engine);
+  return NULL;
+}
+
+Engine *engine_of(lua_State *L, Loop *loop) {
+  static const char key = 0;
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &key) == LUA_TNIL) {
+    lua_pop(L, 1);
+    const Curl *curl = curl_load(L);
+    uv_loop_t *uv = loop_open_io(L, loop);
+    EngineOwner *owner = object_new(L, &owner_type, sizeof *owner, 0);
+    owner->engine = engine_open(curl, uv);
+    if (owner->engine == NULL) raise_misuse(L, "lull.http: libcurl cannot be initialised");
+    lua_pushvalue(L, -1);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &key);
+  }
+  Engine *engine = ((EngineOwner *)lua_touserdata(L, -1))->engine;
+  lua_pop(L, 1);
+  if (engine == NULL) raise_misuse(L, "lull.http: the Lua state is closing");
+  return engine;
+}
+
+/* Addresses */
+
+const char *address_parse(const Curl *curl, Address *address, const char *base,
+                          const char *reference) {
+  CURLU *url = address->url = curl->curl_url();
+  CURLUcode code = url != NULL ? CURLUE_OK : CURLUE_OUT_OF_MEMORY;
+  if (code == CURLUE_OK && base != NULL) code = curl->curl_url_set(url, CURLUPART_URL, base, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_set(url, CURLUPART_URL, reference, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(url, CURLUPART_URL, &address->text, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(url, CURLUPART_SCHEME, &address->scheme, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(url, CURLUPART_HOST, &address->host, 0);
+  if (code == CURLUE_OK)
+    code = curl->curl_url_get(url, CURLUPART_PORT, &address->port, CURLU_DEFAULT_PORT);
+  return code == CURLUE_OK ? NULL : curl->curl_url_strerror(code);
+}
+
+void address_free(const Curl *curl, Address *address) {
+  curl->curl_free(address->text);
+  curl->curl_free(address->scheme);
+  curl->curl_free(address->host);
+  curl->curl_free(address->port);
+  curl->curl_url_cleanup(address->url);
+  *address = (Address){0};
+}
+
+#endif
