@@ -321,7 +321,7 @@ static int client_request(lua_State *L) {
   Transfer *transfer = transfer_push(L);
   const Curl *curl = transfer->exchange.curl;
   const char *name = argument_text(L, NAME);
-  const char *fault = address_parse(curl, &transfer->address, NULL, argument_text(L, URL));
+  const char *fault = web_address_parse(curl, &transfer->address, NULL, argument_text(L, URL));
   if (fault != NULL) return outside_failure_as(L, "EINVAL", "%s: %s", name, fault);
   transfer->max_body = (size_t)argument_integer(L, MAX_BODY, 0, LUA_MAXINTEGER);
   transfer->follows = lua_toboolean(L, FOLLOWS);
@@ -344,7 +344,7 @@ static int client_resolve(lua_State *L) {
   const char *reference = argument_text(L, 2);
   Transfer *transfer = transfer_push(L);
   Address *address = &transfer->address;
-  const char *fault = address_parse(transfer->exchange.curl, address, base, reference);
+  const char *fault = web_address_parse(transfer->exchange.curl, address, base, reference);
   lua_pushstring(L, fault == NULL ? address->text : NULL);
   if (fault == NULL)
     lua_pushfstring(L, "%s://%s:%s", address->scheme, address->host, address->port);

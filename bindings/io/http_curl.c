@@ -218,7 +218,7 @@ Engine *engine_of(lua_State *L, Loop *loop) {
 
 /* Addresses */
 
-const char *address_parse(const Curl *curl, Address *address, const char *base,
+const char *web_address_parse(const Curl *curl, Address *address, const char *base,
                           const char *reference) {
   CURLU *url = address->url = curl->curl_url();
   CURLUcode code = url != NULL ? CURLUE_OK : CURLUE_OUT_OF_MEMORY;

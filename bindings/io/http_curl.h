@@ -56,7 +56,7 @@ typedef struct Address {
 
 /* Parses `reference`, relative to `base` unless that is NULL. Returns NULL, or why it cannot. The
  * address must be freed either way. */
-const char *address_parse(const Curl *curl, Address *address, const char *base,
+const char *web_address_parse(const Curl *curl, Address *address, const char *base,
                           const char *reference);
 void address_free(const Curl *curl, Address *address);
 
