@@ -5,6 +5,7 @@
 #include "bindings/io/stream_methods.h"
 
 #include "bindings/core/arguments.h"
+#include "bindings/io/fs_stream.h"
 
 static int succeed(lua_State *L) {
   lua_pushboolean(L, true);
@@ -178,6 +179,7 @@ static const luaL_Reg methods[] = {{"read", stream_read},
                                    {"read_line", stream_read_line},
                                    {"read_all", stream_read_all},
                                    {"lines", stream_lines},
+                                   {"seek", stream_seek},
                                    {"write", method_write},
                                    {"shutdown", method_shutdown},
                                    {"close", method_close},

@@ -1,0 +1,80 @@
+---@meta
+
+--- Bytes in order, over TCP, TLS, a Unix socket, a pipe, a terminal or a file. A call that fails
+--- gives `nil, message, code`: the code is `"EOF"` at the end of input, and `"EBADF"` once the stream
+--- is closed. A read that fails or is cancelled leaves its bytes for the next.
+---@class lull.Stream
+local Stream = {}
+
+--- Waits for some bytes, and gives those that have come.
+---@param max? integer The most to give, at least 1.
+---@return string? data
+---@return string? message
+---@return string? code
+function Stream:read(max) end
+
+--- Reads exactly `count` bytes.
+---@param count integer
+---@return string? data
+---@return string? message
+---@return string? code `"EOF"` if the input ends first.
+function Stream:read_exactly(count) end
+
+--- Reads a line, and gives it without its LF or CRLF. An unterminated last line counts.
+---@param limit? integer The longest line, in bytes. The default is 1 MiB.
+---@return string? line
+---@return string? message
+---@return string? code `"EMSGSIZE"` past the limit.
+function Stream:read_line(limit) end
+
+--- Reads to the end of input, where it gives `""`.
+---@param limit? integer The most bytes. By default there is no limit.
+---@return string? data
+---@return string? message
+---@return string? code `"EMSGSIZE"` past the limit.
+function Stream:read_all(limit) end
+
+--- An iterator over `read_line`. It ends at the end of input, and raises any other failure.
+---@param limit? integer As for `read_line`.
+---@return fun(): string? next_line
+function Stream:lines(limit) end
+
+--- Writes its arguments as one piece, and waits until the system has taken all of it. Writes of
+--- several tasks never mix. A cancelled write is unsent, or stays queued whole.
+---@param ... string|number
+---@return true? written
+---@return string? message
+---@return string? code Such as `"EPIPE"` or `"ECONNRESET"`.
+function Stream:write(...) end
+
+--- Ends the output after the writes before it, so that the peer reads the end of input. A socket
+--- can still be read; any other stream is closed.
+---@return true? ended
+---@return string? message
+---@return string? code
+function Stream:shutdown() end
+
+--- Flushes and closes, and fails the calls that wait on the stream. In a cancelled scope, or from
+--- `<close>` on an error, it drops what is unsent and does not wait. Harmless on a closed stream.
+---@return true? closed
+---@return string? message
+---@return string? code
+function Stream:close() end
+
+--- Closes at once and drops what is unsent. A TCP peer sees a reset.
+---@return true
+function Stream:abort() end
+
+--- Moves the position in a file, as `file:seek` does in Lua.
+---@param whence? "set"|"cur"|"end" What `offset` counts from. The default is `"cur"`.
+---@param offset? integer The default is 0.
+---@return integer? position Counted from the start of the file.
+---@return string? message
+---@return string? code `"ESPIPE"` for any stream but a file.
+function Stream:seek(whence, offset) end
+
+--- The other end of a socket. For a Unix socket it gives only a path, which is `""` for a client.
+---@return string? host
+---@return integer|string|nil port Or, after a failure, the message.
+---@return string? code `"ENOTSOCK"` for any other stream.
+function Stream:peer() end
