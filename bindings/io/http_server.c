@@ -10,8 +10,12 @@
 #include "bindings/io/listener.h"
 #include "runtime/traceback.h"
 
-/* A client earns another `idle` seconds by moving this much of a body, either way. */
+/* A client earns another `idle` seconds by sending this much of a body. */
 #define PROGRESS ((size_t)4096)
+
+/* A response's body leaves its Lua string a slice at a time, so a client that does not read costs
+ * a copy of one slice at most. It has `idle` seconds to make room for each. */
+#define SLICE ((size_t)64 * 1024)
 
 /* How long a client may go on sending after the last response. To close on unread input would
  * reset the connection, and could destroy that response before the client had read it. */
@@ -25,7 +29,8 @@ typedef enum Phase {
   PHASE_ENDED
 } Phase;
 
-enum { VALUE_STREAM = 1, VALUE_LISTENER, VALUE_HANDLER, VALUE_PEER, VALUE_COUNT = VALUE_PEER };
+/* The user values of a connection. VALUE_BODY keeps alive what `response.body` points into. */
+enum { VALUE_STREAM = 1, VALUE_LISTENER, VALUE_HANDLER, VALUE_PEER, VALUE_BODY };
 
 typedef struct Connection {
   const ObjectType *type;
@@ -34,12 +39,12 @@ typedef struct Connection {
   Phase phase;
   Nanoseconds idle;
   Nanoseconds deadline; /* 0 until the next wait sets it */
-  size_t mark;          /* the size of the body, or of the unsent output, at the last progress */
-  bool is_sending;      /* which of those two */
+  size_t mark;          /* the size of the request's body at the last progress */
+  bool is_sending;      /* the deadline is for the output to leave */
   bool has_read;        /* since the task last suspended */
   Clause closing;
   Parser parser;
-  Response response;
+  Response response; /* its body is the part that the stream has not been given */
   Bytes head;
   DateField date;
 } Connection;
@@ -67,18 +72,40 @@ static void send_spans(Connection *connection, Span head, Span body) {
   (void)stream_send(connection->stream, pieces, body.size > 0 ? 2 : 1);
 }
 
-/* Sends connection->response, or returns why the fields at `index` cannot be sent. */
-static const char *send_response(lua_State *L, Connection *connection, int index) {
+static Span take_slice(Span *body) {
+  Span slice = {body->data, body->size < SLICE ? body->size : SLICE};
+  if (slice.size > 0) *body = (Span){body->data + slice.size, body->size - slice.size};
+  return slice;
+}
+
+/* Pops the string or nil that the connection is to keep alive. */
+static void hold_body(lua_State *L) { lua_setiuservalue(L, 1, VALUE_BODY); }
+
+/* Begins to send connection->response, whose body is the value at `body`; or returns why the fields
+ * at `index` cannot be sent. */
+static const char *send_response(lua_State *L, Connection *connection, int body, int index) {
   Response *response = &connection->response;
   Bytes *head = &connection->head;
   bytes_clear(head);
   if (listener_is_closed(connection->listener)) response->keeps_alive = false;
   const char *fault = response_format(L, response, index, &connection->date, head);
   if (fault != NULL) return fault;
-  send_spans(connection, (Span){head->data, head->size}, response->body);
+  send_spans(connection, (Span){head->data, head->size}, take_slice(&response->body));
   bytes_clear(head);
+  if (response->body.size > 0) {
+    lua_pushvalue(L, body);
+    hold_body(L);
+  }
   enter(connection, response->keeps_alive ? PHASE_RECEIVING : PHASE_ENDING);
   return NULL;
+}
+
+static void send_slice(lua_State *L, Connection *connection) {
+  Span *body = &connection->response.body;
+  send_spans(connection, take_slice(body), SPAN(""));
+  if (body->size > 0) return;
+  lua_pushnil(L);
+  hold_body(L);
 }
 
 static void send_error(lua_State *L, Connection *connection, int status, const char *reason) {
@@ -90,7 +117,7 @@ static void send_error(lua_State *L, Connection *connection, int status, const c
   lua_createtable(L, 0, 1);
   lua_pushliteral(L, "text/plain");
   lua_setfield(L, -2, "content-type");
-  (void)send_response(L, connection, lua_gettop(L));
+  (void)send_response(L, connection, lua_gettop(L) - 1, lua_gettop(L));
   lua_pop(L, 2);
 }
 
@@ -131,15 +158,13 @@ static bool step_flush(lua_State *L, Task *task, Connection *connection) {
   Stream *stream = connection->stream;
   int status = stream_flush(stream);
   if (status == 0) {
-    if (connection->is_sending) enter(connection, connection->phase);
+    if (connection->is_sending) connection->deadline = 0;
     connection->is_sending = false;
-    return true;
+    if (connection->response.body.size == 0) return true;
+    send_slice(L, connection);
+    return false;
   }
-  if (!connection->is_sending || connection->mark - stream->output.size >= PROGRESS) {
-    connection->is_sending = true;
-    connection->mark = stream->output.size;
-    connection->deadline = 0;
-  }
+  connection->is_sending = true;
   if (status == UV_EAGAIN && !is_overdue(connection, connection->idle))
     suspend(L, task, connection, &stream->flushers, &reader_wait);
   end(connection, true);
@@ -277,7 +302,7 @@ static int connection_reply(lua_State *L) {
   if (connection->phase != PHASE_HANDLING) raise_misuse(L, "there is no request to reply to");
   lua_settop(L, 4);
   const char *fault = read_reply(L, &connection->response);
-  if (fault == NULL) fault = send_response(L, connection, lua_istable(L, 4) ? 4 : 0);
+  if (fault == NULL) fault = send_response(L, connection, 3, lua_istable(L, 4) ? 4 : 0);
   return fault != NULL ? refuse_reply(L, fault) : 0;
 }
 
@@ -315,12 +340,12 @@ static int server_connection(lua_State *L) {
   RequestLimits limits = {(size_t)argument_integer(L, 5, 1, LUA_MAXINTEGER),
                           (size_t)argument_integer(L, 6, 0, LUA_MAXINTEGER)};
   Nanoseconds idle = argument_duration(L, 7);
-  Connection *connection = object_new(L, &connection_type, sizeof *connection, VALUE_COUNT);
+  Connection *connection = object_new(L, &connection_type, sizeof *connection, VALUE_BODY);
   connection->stream = stream;
   connection->listener = listener;
   connection->idle = idle;
   parser_reset(&connection->parser, limits);
-  for (int value = 1; value <= VALUE_COUNT; value++) {
+  for (int value = 1; value <= VALUE_PEER; value++) {
     lua_pushvalue(L, value);
     lua_setiuservalue(L, -2, value);
   }
