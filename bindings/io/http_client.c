@@ -1,4 +1,4 @@
-/* One request and its response. lull/http.lua checks the arguments and follows redirects. */
+/* One request and its response. lull/http_client.lua follows redirects. */
 #include "bindings/core/library.h"
 #include "bindings/modules.h"
 
@@ -22,15 +22,16 @@
 /* The body of a redirect that is followed is not what `max_body` is about. */
 #define MAX_REDIRECT_BODY ((size_t)1024 * 1024)
 
-typedef enum Fault { FAULT_NONE, FAULT_MEMORY, FAULT_HEADER, FAULT_BODY } Fault;
+typedef enum Fault { FAULT_NONE, FAULT_MEMORY, FAULT_HEADER, FAULT_BODY, FAULT_REPEAT } Fault;
 
 typedef struct Transfer {
   const ObjectType *type;
   Exchange exchange;
-  Address address;
+  Url url;
   struct curl_slist *request_fields;
   bool omits_body; /* the method is HEAD */
   bool follows;    /* a redirect will be followed */
+  bool is_sent;    /* for a request that must not be repeated */
   size_t max_body;
 
   long status;
@@ -49,7 +50,7 @@ static void transfer_release(Transfer *transfer) {
   exchange->easy = NULL;
   exchange->curl->curl_slist_free_all(transfer->request_fields);
   transfer->request_fields = NULL;
-  address_free(exchange->curl, &transfer->address);
+  url_free(exchange->curl, &transfer->url);
   bytes_clear(&transfer->fields);
   bytes_clear(&transfer->body);
 }
@@ -195,6 +196,9 @@ static int push_failure(lua_State *L, const Transfer *transfer, const char *name
     return outside_failure_as(L, "EMSGSIZE", "%s: the body is larger than %s (%I bytes)", name,
                               transfer->is_redirect ? "a redirect's may be" : "max_body",
                               (lua_Integer)body_limit(transfer));
+  /* libcurl takes a head that is cut short at the end of a line for a whole response. */
+  if (transfer->fault == FAULT_REPEAT || result == CURLE_OK)
+    return outside_failure_as(L, "EOF", "%s: the connection ended before a response came", name);
   int error = 0;
   if (result == CURLE_COULDNT_CONNECT) error = system_error(transfer, UV_ECONNREFUSED);
   if (result == CURLE_SEND_ERROR || result == CURLE_RECV_ERROR) error = system_error(transfer, 0);
@@ -248,7 +252,7 @@ static bool is_loopback(const char *host) {
 }
 
 static void set_defaults(lua_State *L, Transfer *transfer) {
-  SET(CURLOPT_CURLU, transfer->address.url);
+  SET(CURLOPT_CURLU, transfer->url.handle);
   SET(CURLOPT_PROTOCOLS_STR, "http,https");
   SET(CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
   SET(CURLOPT_ACCEPT_ENCODING, "");
@@ -263,7 +267,7 @@ static void set_defaults(lua_State *L, Transfer *transfer) {
   SET(CURLOPT_HEADERDATA, transfer);
   SET(CURLOPT_WRITEFUNCTION, on_body);
   SET(CURLOPT_WRITEDATA, transfer);
-  if (is_loopback(transfer->address.host)) SET(CURLOPT_PROXY, ""); /* a proxy has its own */
+  if (is_loopback(transfer->url.host)) SET(CURLOPT_PROXY, ""); /* a proxy has its own */
 }
 
 /* The system's folder of authorities is read as needed, but its bundle would be parsed whole for
@@ -276,10 +280,32 @@ static void set_authorities(lua_State *L, Transfer *transfer, const char *file) 
   if (file != NULL && folder != NULL) SET(CURLOPT_CAPATH, (char *)NULL);
 }
 
+/* When a reused connection ends without a response, libcurl sends the request again on a new one.
+ * The server may have acted on the first. */
+// NOLINTNEXTLINE(readability-non-const-parameter): the type is libcurl's
+static int on_sending_once(void *context, char *peer, char *self, int peer_port, int own_port) {
+  (void)peer, (void)self, (void)peer_port, (void)own_port;
+  Transfer *transfer = context;
+  if (transfer->is_sent) transfer->fault = FAULT_REPEAT;
+  transfer->is_sent = true;
+  return transfer->fault == FAULT_NONE ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+}
+
+static bool is_idempotent(const char *method) {
+  static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", NULL};
+  const char *const *known = methods;
+  while (*known != NULL && strcmp(*known, method) != 0) known++;
+  return *known != NULL;
+}
+
 /* libcurl reads `body` in place: it is an argument, so it stays alive through the wait. */
 static void set_method(lua_State *L, Transfer *transfer, const char *method, Span body) {
   transfer->omits_body = strcmp(method, "HEAD") == 0;
   SET(CURLOPT_CUSTOMREQUEST, method);
+  if (!is_idempotent(method)) {
+    SET(CURLOPT_PREREQFUNCTION, on_sending_once);
+    SET(CURLOPT_PREREQDATA, transfer);
+  }
   if (transfer->omits_body) {
     SET(CURLOPT_NOBODY, 1L);
   } else if (body.data != NULL) {
@@ -300,7 +326,7 @@ enum { NAME = 1, URL, METHOD, HEADERS, BODY, AUTHORITIES, MAX_BODY, FOLLOWS };
 
 static int finish_request(lua_State *L, Task *task) {
   Transfer *transfer = task->wait.subject;
-  int count = transfer->exchange.result == CURLE_OK
+  int count = transfer->exchange.result == CURLE_OK && transfer->has_head
                   ? push_response(L, transfer)
                   : push_failure(L, transfer, lua_tostring(L, NAME));
   transfer_release(transfer);
@@ -321,7 +347,7 @@ static int client_request(lua_State *L) {
   Transfer *transfer = transfer_push(L);
   const Curl *curl = transfer->exchange.curl;
   const char *name = argument_text(L, NAME);
-  const char *fault = web_address_parse(curl, &transfer->address, NULL, argument_text(L, URL));
+  const char *fault = url_parse(curl, &transfer->url, NULL, argument_text(L, URL));
   if (fault != NULL) return outside_failure_as(L, "EINVAL", "%s: %s", name, fault);
   transfer->max_body = (size_t)argument_integer(L, MAX_BODY, 0, LUA_MAXINTEGER);
   transfer->follows = lua_toboolean(L, FOLLOWS);
@@ -343,11 +369,11 @@ static int client_resolve(lua_State *L) {
   const char *base = lua_isnil(L, 1) ? NULL : argument_text(L, 1);
   const char *reference = argument_text(L, 2);
   Transfer *transfer = transfer_push(L);
-  Address *address = &transfer->address;
-  const char *fault = web_address_parse(transfer->exchange.curl, address, base, reference);
-  lua_pushstring(L, fault == NULL ? address->text : NULL);
+  Url *url = &transfer->url;
+  const char *fault = url_parse(transfer->exchange.curl, url, base, reference);
+  lua_pushstring(L, fault == NULL ? url->text : NULL);
   if (fault == NULL)
-    lua_pushfstring(L, "%s://%s:%s", address->scheme, address->host, address->port);
+    lua_pushfstring(L, "%s://%s:%s", url->scheme, url->host, url->port);
   else
     lua_pushstring(L, fault);
   transfer_release(transfer);

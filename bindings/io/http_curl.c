@@ -17,17 +17,17 @@ struct Engine {
   uv_timer_t timer; /* libcurl keeps real time, whichever clock the loop has */
   bool in_timer;
   long exchange_count;
-  List exchanges, watches;
+  List exchanges, pollers;
 };
 
 /* A socket that libcurl wants polled. */
-typedef struct Watch {
+typedef struct Poller {
   uv_poll_t poll;
   Engine *engine;
   Link link;
   curl_socket_t socket;
   int events;
-} Watch;
+} Poller;
 
 const Curl *curl_load(lua_State *L) {
   static const char *const names[] = {CURL_FUNCTIONS(LIBRARY_NAME) NULL};
@@ -87,49 +87,49 @@ static void advance(Engine *engine, curl_socket_t socket, int events) {
 /* Sockets */
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
-  Watch *watch = CONTAINER_OF(poll, Watch, poll);
+  Poller *poller = CONTAINER_OF(poll, Poller, poll);
   if (status < 0) { /* libuv has stopped polling. libcurl learns the cause by trying the socket. */
-    events = watch->events;
+    events = poller->events;
     (void)uv_poll_start(poll, events, on_ready);
   }
-  advance(watch->engine, watch->socket,
+  advance(poller->engine, poller->socket,
           (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
               (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
 }
 
-static void on_watch_closed(uv_handle_t *handle) { free(CONTAINER_OF(handle, Watch, poll)); }
+static void on_poller_closed(uv_handle_t *handle) { free(CONTAINER_OF(handle, Poller, poll)); }
 
-static void watch_close(Watch *watch) {
-  list_remove(&watch->link);
-  uv_close((uv_handle_t *)&watch->poll, on_watch_closed);
+static void poller_close(Poller *poller) {
+  list_remove(&poller->link);
+  uv_close((uv_handle_t *)&poller->poll, on_poller_closed);
 }
 
-static Watch *watch_open(Engine *engine, curl_socket_t socket) {
-  Watch *watch = calloc(1, sizeof *watch);
-  if (watch == NULL || uv_poll_init_socket(engine->timer.loop, &watch->poll, socket) != 0) {
-    free(watch);
+static Poller *poller_open(Engine *engine, curl_socket_t socket) {
+  Poller *poller = calloc(1, sizeof *poller);
+  if (poller == NULL || uv_poll_init_socket(engine->timer.loop, &poller->poll, socket) != 0) {
+    free(poller);
     return NULL;
   }
-  watch->engine = engine;
-  watch->socket = socket;
-  list_append(&engine->watches, &watch->link);
-  if (engine->curl->curl_multi_assign(engine->multi, socket, watch) == CURLM_OK) return watch;
-  watch_close(watch);
+  poller->engine = engine;
+  poller->socket = socket;
+  list_append(&engine->pollers, &poller->link);
+  if (engine->curl->curl_multi_assign(engine->multi, socket, poller) == CURLM_OK) return poller;
+  poller_close(poller);
   return NULL;
 }
 
 static int on_socket_change(CURL *easy, curl_socket_t socket, int what, void *engine, void *known) {
   (void)easy;
-  Watch *watch = known;
+  Poller *poller = known;
   if (what == CURL_POLL_REMOVE) {
-    if (watch != NULL) watch_close(watch);
+    if (poller != NULL) poller_close(poller);
     return 0;
   }
-  if (watch == NULL) watch = watch_open(engine, socket);
-  if (watch == NULL) return -1;
-  watch->events =
+  if (poller == NULL) poller = poller_open(engine, socket);
+  if (poller == NULL) return -1;
+  poller->events =
       (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
-  return uv_poll_start(&watch->poll, watch->events, on_ready) == 0 ? 0 : -1;
+  return uv_poll_start(&poller->poll, poller->events, on_ready) == 0 ? 0 : -1;
 }
 
 /* The timer */
@@ -166,8 +166,8 @@ static int owner_collect(lua_State *L) {
   owner->engine = NULL;
   end_every_exchange(engine, CURLE_ABORTED_BY_CALLBACK);
   (void)engine->curl->curl_multi_cleanup(engine->multi);
-  while (!list_is_empty(&engine->watches))
-    watch_close(CONTAINER_OF(engine->watches.next, Watch, link));
+  while (!list_is_empty(&engine->pollers))
+    poller_close(CONTAINER_OF(engine->pollers.next, Poller, link));
   uv_close((uv_handle_t *)&engine->timer, on_engine_closed);
   return 0;
 }
@@ -188,7 +188,7 @@ static Engine *engine_open(const Curl *curl, uv_loop_t *uv) {
   if (engine == NULL) return NULL;
   engine->curl = curl;
   list_init(&engine->exchanges);
-  list_init(&engine->watches);
+  list_init(&engine->pollers);
   if (curl->curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK)
     engine->multi = curl->curl_multi_init();
   if (engine->multi != NULL && connect_callbacks(engine) && uv_timer_init(uv, &engine->timer) == 0)
@@ -216,29 +216,28 @@ Engine *engine_of(lua_State *L, Loop *loop) {
   return engine;
 }
 
-/* Addresses */
+/* URLs */
 
-const char *web_address_parse(const Curl *curl, Address *address, const char *base,
-                          const char *reference) {
-  CURLU *url = address->url = curl->curl_url();
-  CURLUcode code = url != NULL ? CURLUE_OK : CURLUE_OUT_OF_MEMORY;
-  if (code == CURLUE_OK && base != NULL) code = curl->curl_url_set(url, CURLUPART_URL, base, 0);
-  if (code == CURLUE_OK) code = curl->curl_url_set(url, CURLUPART_URL, reference, 0);
-  if (code == CURLUE_OK) code = curl->curl_url_get(url, CURLUPART_URL, &address->text, 0);
-  if (code == CURLUE_OK) code = curl->curl_url_get(url, CURLUPART_SCHEME, &address->scheme, 0);
-  if (code == CURLUE_OK) code = curl->curl_url_get(url, CURLUPART_HOST, &address->host, 0);
+const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference) {
+  CURLU *handle = url->handle = curl->curl_url();
+  CURLUcode code = handle != NULL ? CURLUE_OK : CURLUE_OUT_OF_MEMORY;
+  if (code == CURLUE_OK && base != NULL) code = curl->curl_url_set(handle, CURLUPART_URL, base, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_set(handle, CURLUPART_URL, reference, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_URL, &url->text, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_SCHEME, &url->scheme, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_HOST, &url->host, 0);
   if (code == CURLUE_OK)
-    code = curl->curl_url_get(url, CURLUPART_PORT, &address->port, CURLU_DEFAULT_PORT);
+    code = curl->curl_url_get(handle, CURLUPART_PORT, &url->port, CURLU_DEFAULT_PORT);
   return code == CURLUE_OK ? NULL : curl->curl_url_strerror(code);
 }
 
-void address_free(const Curl *curl, Address *address) {
-  curl->curl_free(address->text);
-  curl->curl_free(address->scheme);
-  curl->curl_free(address->host);
-  curl->curl_free(address->port);
-  curl->curl_url_cleanup(address->url);
-  *address = (Address){0};
+void url_free(const Curl *curl, Url *url) {
+  curl->curl_free(url->text);
+  curl->curl_free(url->scheme);
+  curl->curl_free(url->host);
+  curl->curl_free(url->port);
+  curl->curl_url_cleanup(url->handle);
+  *url = (Url){0};
 }
 
 #endif

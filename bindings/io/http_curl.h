@@ -49,15 +49,14 @@ bool exchange_start(Exchange *exchange, Engine *engine);
 void exchange_stop(Exchange *exchange);
 
 /* What the client needs to know of a URL. Zeroed, it is empty. */
-typedef struct Address {
-  CURLU *url;
+typedef struct Url {
+  CURLU *handle;
   char *text, *scheme, *host, *port;
-} Address;
+} Url;
 
 /* Parses `reference`, relative to `base` unless that is NULL. Returns NULL, or why it cannot. The
- * address must be freed either way. */
-const char *web_address_parse(const Curl *curl, Address *address, const char *base,
-                          const char *reference);
-void address_free(const Curl *curl, Address *address);
+ * URL must be freed either way. */
+const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference);
+void url_free(const Curl *curl, Url *url);
 
 #endif

@@ -131,6 +131,13 @@ static const char *visit_value(lua_State *L, Span name, FieldVisitor *visit, voi
   return NULL;
 }
 
+/* Whether the table on top has no key but 1 to its length. */
+static bool is_list(lua_State *L) {
+  lua_Unsigned count = 0;
+  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) count++;
+  return count == lua_rawlen(L, -1);
+}
+
 /* Visits the fields whose name, and value or list of values, are on top. */
 static const char *visit_entry(lua_State *L, FieldVisitor *visit, void *context) {
   if (lua_type(L, -2) != LUA_TSTRING)
@@ -143,6 +150,7 @@ static const char *visit_entry(lua_State *L, FieldVisitor *visit, void *context)
                          : lua_pushfstring(L, "'%s' is not a valid header name", name.data);
   }
   if (!lua_istable(L, -1)) return visit_value(L, name, visit, context);
+  if (!is_list(L)) return lua_pushfstring(L, "header '%s': its table is not a list", name.data);
   for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(L, -1); i++) {
     lua_rawgeti(L, -1, i);
     const char *fault = visit_value(L, name, visit, context);

@@ -2,6 +2,7 @@
 local import = ...
 local check = import "check"
 local client = import "http_client"
+local core = import "native.core"
 
 local http = {}
 
@@ -31,7 +32,12 @@ local function count_option(name, position, options, key, least, default)
   return count --[[@as integer]]
 end
 
---- Makes a request of options whose types have been checked.
+local function default_authorities()
+  local file = os.getenv "SSL_CERT_FILE"
+  return file ~= "" and file or nil
+end
+
+--- Makes a request of options whose types have been checked, if the function `name` can wait.
 ---@param name string
 ---@param position integer
 ---@param options table
@@ -42,10 +48,11 @@ local function outgoing(name, position, options)
   if fault then check.refuse(name, position, "%s", fault) end
   if timeout ~= timeout then check.refuse(name, position, "option 'timeout' is NaN") end
   if ca and ca:find "\0" then check.refuse(name, position, "option 'ca' has a NUL in it") end
+  core.check_can_wait(name)
   return {
     headers = headers,
     timeout = timeout,
-    ca = ca or os.getenv "SSL_CERT_FILE",
+    ca = ca or default_authorities(),
     redirects = count_option(name, position, options, "redirects", 0, 10),
     max_body = count_option(name, position, options, "max_body", 0, 256 * MIB),
   }
@@ -79,9 +86,9 @@ function http.request(options)
   return client.fetch(outgoing("request", 1, options), method, options.url, body)
 end
 
-function http.resolve(base, reference)
-  check.argument("resolve", 1, base, "string")
-  check.argument("resolve", 2, reference, "string")
+function http.resolve_url(base, reference)
+  check.argument("resolve_url", 1, base, "string")
+  check.argument("resolve_url", 2, reference, "string")
   local url, message, code = client.locate(nil, base)
   if url then
     url, message, code = client.locate(url, reference)

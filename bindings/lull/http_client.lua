@@ -26,6 +26,12 @@ local function shown(url)
   return client.encode(url:gsub("^([^/]*//[^/?#:]*):[^/?#]*@", "%1:***@"), "%c")
 end
 
+--- Without the white space at its ends, which a link or a line of a file may well have.
+local function trimmed(text)
+  local first = text:find "[^ \t\r\n]"
+  return first and text:match("^.*[^ \t\r\n]", first) or ""
+end
+
 --- Gives the absolute URL that `reference` stands for, without its fragment, and its origin; or a
 --- failure.
 ---@param base string? a URL that came from here
@@ -34,7 +40,7 @@ end
 ---@return string origin_or_message
 ---@return string? code
 function client.locate(base, reference)
-  local text = reference:match "^[^#]*"
+  local text = trimmed(reference):match "^[^#]*"
   local scheme = text:match "^(%a[%w+.-]*):"
   if scheme and not scheme:lower():find "^https?$" or not (scheme or base) then
     local message = ("%s: only http:// and https:// URLs are supported"):format(shown(reference))
@@ -43,7 +49,7 @@ function client.locate(base, reference)
   if text:find "%c" then
     return nil, shown(reference) .. ": the URL has a control character in it", "EINVAL"
   end
-  local authority = text:match "^[^/?]*//[^/?]*" or ""
+  local authority = text:match(scheme and "^%a+://[^/?]*" or "^//[^/?]*") or ""
   text = authority .. client.encode(text:sub(#authority + 1), "[ \128-\255]")
   if base and text == "" then text = base end
   if base and text:find "^%?" then text = base:match "^[^?]*" .. text end

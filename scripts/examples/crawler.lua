@@ -9,7 +9,7 @@ local sqlite = require "lull.sqlite"
 local CONCURRENCY, ATTEMPTS, TIMEOUT, FIRST_PAUSE = 8, 3, 10, 0.25
 
 local most_pages = math.tointeger(tonumber(arg[3] or 1000))
-local start = arg[1] and http.resolve(arg[1], "")
+local start = arg[1] and http.resolve_url(arg[1], "")
 if not (start and arg[2] and most_pages and most_pages > 0) then
   io.stderr:write "usage: lull crawler.lua http[s]://URL DATABASE [MOST_PAGES]\n"
   os.exit(2)
@@ -50,10 +50,10 @@ local function visit(url)
   database:execute("INSERT OR REPLACE INTO pages VALUES (?, ?, ?)", url, status, body)
   print(status, url)
 
-  if headers.location then discover(http.resolve(url, headers.location)) end
+  if headers.location then discover(http.resolve_url(url, headers.location)) end
   if not (headers["content-type"] or ""):find "html" then return end
   for _, link in body:gmatch "[Hh][Rr][Ee][Ff]%s*=%s*([\"'])(.-)%1" do
-    discover(http.resolve(url, (link:gsub("&amp;", "&"))))
+    discover(http.resolve_url(url, (link:gsub("&amp;", "&"))))
   end
 end
 

@@ -1,45 +1,19 @@
-local certificates = require "spec.support.certificates"
 local command = require "spec.support.command"
 local http = require "lull.http"
 local lull = require "lull"
-local net = require "lull.net"
 local process = require "lull.process"
 local web = require "spec.support.web"
 
-local function ok(body, fields)
-  return ("HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s"):format(fields or "", #body, body)
-end
-
--- A server that keeps what it is asked in `requests`, and redirects as the query says.
-local function recorder()
-  local requests = {}
-  local server = web.serve(function(request)
-    requests[#requests + 1] = request
-    local status = math.tointeger(tonumber(request.query.status or "200"))
-    return status, "from " .. request.path, { location = request.query.to }
-  end)
-  server.requests = requests
-  return server
-end
+local assert_fails, ok = web.assert_fails, web.ok
 
 local function redirect(server, status, location)
   return ("%s/start?status=%d&to=%s"):format(server.url, status, http.escape(location))
 end
 
-local function assert_fails(code, text, response, message, actual_code)
-  assert.is_nil(response)
-  assert.equal(code, actual_code, message)
-  assert.matches(text, message, 1, true)
-end
-
-local function gzip(text)
-  return assert(process.run({ "gzip" }, { stdin = text })).stdout
-end
-
 describe("the HTTP client", function()
   describe("sends", function()
     it("a GET with its headers", function()
-      local server <close> = recorder()
+      local server <close> = web.recorder()
       local headers = { ["X-Number"] = 7, ["x-empty"] = "", a = { "1", "2" }, Accept = "text/html" }
       assert(http.get(server.url .. "/a b/я?q=я 1#part", { headers = headers }))
       local request = server.requests[1]
@@ -57,7 +31,7 @@ describe("the HTTP client", function()
     end)
 
     it("a POST of any bytes, at once, with no type but the caller's", function()
-      local server <close> = recorder()
+      local server <close> = web.recorder()
       local body = ("a\0b\r\n"):rep(1 << 20)
       assert(http.post(server.url, body))
       assert(http.post(server.url, "", { headers = { ["Content-Type"] = "text/csv" } }))
@@ -67,8 +41,13 @@ describe("the HTTP client", function()
       assert.same({ "", "text/csv" }, { empty.body, empty.headers["content-type"] })
     end)
 
+    it("to a URL from a line that ended in CRLF", function()
+      local server <close> = web.recorder()
+      assert.equal(server.url .. "/a", assert(http.get(server.url .. "/a\r")).url)
+    end)
+
     it("any method", function()
-      local server <close> = recorder()
+      local server <close> = web.recorder()
       for _, case in ipairs {
         { {}, "GET" },
         { { body = "ab" }, "POST", "2" },
@@ -85,7 +64,7 @@ describe("the HTTP client", function()
     end)
 
     it("its own framing, whatever the caller says", function()
-      local server <close> = recorder()
+      local server <close> = web.recorder()
       local headers = { ["Content-Length"] = 1, ["Transfer-Encoding"] = "chunked" }
       assert.equal(200, assert(http.post(server.url, "abc", { headers = headers })).status)
       assert.equal("abc", server.requests[1].body)
@@ -126,12 +105,41 @@ describe("the HTTP client", function()
       assert.equal("2", assert(http.get(server.url)).body)
     end)
 
+    for method, expected in pairs { PUT = { 2, 200 }, POST = { 1, "EOF" }, PATCH = { 1, "EOF" } } do
+      it(
+        ("%s %d time(s) if a reused connection ends unanswered"):format(method, expected[1]),
+        function()
+          local count = 0
+          local server <close> = web.serve_raw(function(stream)
+            for line in web.read_head, stream do
+              if line:find "/order" then count = count + 1 end
+              if count == 1 then return end
+              stream:write(ok "")
+            end
+          end)
+          assert(http.get(server.url))
+          local response, _, code = http.request { url = server.url .. "/order", method = method }
+          assert.same(expected, { count, response and response.status or code })
+        end
+      )
+    end
+
     it("on sockets that a child process does not inherit", function()
+      local inherited, connections
       local server <close> = web.serve(function()
-        local pipe <close> = assert(io.popen "ls -l /proc/self/fd/ </dev/null 2>&1")
-        return 200, pipe:read "a"
+        inherited = command.run { "ls", "-l", "/proc/self/fd/" }.stdout
+        connections = command.read_file "/proc/net/tcp"
+        return 200
       end)
-      assert.not_matches("socket:", assert(http.get(server.url)).body)
+      assert(http.get(server.url))
+      local to_server = (":%04X 01" .. (" +%%S+"):rep(5) .. " +(%%d+)"):format(server.port)
+      assert.matches(" 1 -> ", inherited, 1, true)
+      assert.not_matches(
+        ("socket:[%s]"):format(connections:match(to_server) + 0),
+        inherited,
+        1,
+        true
+      )
     end)
   end)
 
@@ -141,7 +149,7 @@ describe("the HTTP client", function()
         "HTTP/1.1 103 Early Hints\r\nLink: early\r\n\r\n"
           .. "HTTP/1.1 503 Busy: very\r\nVary: a\r\nVARY:b \r\nSet-Cookie: x=1, y\r\nEmpty:\r\n"
           .. "Folded: a\r\n\tb\r\nTransfer-Encoding: chunked\r\n\r\n"
- .. "3\r\na\0b\r\n0\r\nLate: 1\r\n\r\n"
+          .. "3\r\na\0b\r\n0\r\nLate: 1\r\n\r\n"
       )
       assert.same({
         status = 503,
@@ -183,45 +191,16 @@ describe("the HTTP client", function()
     end)
   end)
 
-  describe("limits", function()
-    it("the body to max_body, counted after decompression", function()
-      local text = ("x"):rep(1 << 20)
-      local server <close> =
-        web.serve_text(ok(gzip(text), "Content-Encoding: gzip\r\nConnection: close\r\n"))
-      assert.is_true(assert(http.get(server.url, { max_body = #text })).body == text)
-      assert_fails("EMSGSIZE", "max_body", http.get(server.url, { max_body = #text - 1 }))
-    end)
-
-    it("a declared length, before the body comes", function()
-      local server <close> = web.serve_raw(function(stream)
-        stream:write "HTTP/1.1 200 OK\r\nContent-Length: 268435457\r\n\r\n"
-        stream:read_all()
-      end)
-      assert_fails("EMSGSIZE", "268435456 bytes", http.get(server.url))
-    end)
-
-    for name, piece in pairs { body = "\r\n", headers = "A: b\r\n" } do
-      it("endless " .. name, function()
-        local server <close> = web.serve_raw(function(stream)
-          stream:write "HTTP/1.1 200 OK\r\n"
-          repeat
-          until not stream:write(piece:rep(1000))
-        end)
-        assert_fails("EMSGSIZE", "the " .. name, http.get(server.url, { max_body = 1e6 }))
-      end)
-    end
-  end)
-
   describe("on a redirect", function()
     it("gives the last response and its URL", function()
-      local server <close> = recorder()
+      local server <close> = web.recorder()
       local response = assert(http.get(redirect(server, 302, "a/../b c?x=1"), { max_body = 9 }))
       assert.same({ "from /b c", server.url .. "/b%20c?x=1" }, { response.body, response.url })
       assert.is_nil(response.headers.location)
     end)
 
     it("changes the method as browsers do", function()
-      local server <close> = recorder()
+      local server <close> = web.recorder()
       for _, case in ipairs {
         { 301, "POST", "GET" },
         { 302, "POST", "GET" },
@@ -241,7 +220,7 @@ describe("the HTTP client", function()
     end)
 
     it("follows as many as it may, or none", function()
-      local server <close> = recorder()
+      local server <close> = web.recorder()
       local twice = redirect(server, 302, redirect(server, 302, "/end"))
       assert.equal(200, assert(http.get(twice, { redirects = 2 })).status)
       assert_fails("ELOOP", "more than 1 redirects", http.get(twice, { redirects = 1 }))
@@ -250,7 +229,7 @@ describe("the HTTP client", function()
     end)
 
     it("gives up on a circle after 10", function()
-      local server <close> = recorder()
+      local server <close> = web.recorder()
       assert_fails("ELOOP", "more than 10 redirects", http.get(redirect(server, 302, "#again")))
       assert.equal(11, #server.requests)
     end)
@@ -258,16 +237,17 @@ describe("the HTTP client", function()
     it("refuses another scheme", function()
       local folder <close> = command.folder()
       command.write_file(folder / "private", "private")
-      local server <close> = recorder()
-      for _, location in ipairs { "file://" .. folder / "private", "FTP://127.0.0.1:" .. server.port } do
+      local server <close> = web.recorder()
+      local locations = { "file://" .. folder / "private", "FTP://127.0.0.1:" .. server.port }
+      for _, location in ipairs(locations) do
         local text = "refused a redirect to " .. location
         assert_fails("EPROTONOSUPPORT", text, http.get(redirect(server, 302, location)))
       end
     end)
 
     it("keeps credentials within their origin", function()
-      local first <close> = recorder()
-      local second <close> = recorder()
+      local first <close> = web.recorder()
+      local second <close> = web.recorder()
       local headers = { Authorization = "a", Cookie = "b", ["X-Api-Key"] = "c", Accept = "d" }
       local function last_seen_by(server, url)
         assert(http.get(url, { headers = headers }))
@@ -287,8 +267,8 @@ describe("the HTTP client", function()
     end)
 
     it("does the same for a password in the URL", function()
-      local first <close> = recorder()
-      local second <close> = recorder()
+      local first <close> = web.recorder()
+      local second <close> = web.recorder()
       local function authorization_at(server, location)
         assert(http.get((redirect(first, 302, location):gsub("//", "//user:secret@", 1))))
         return server.requests[#server.requests].headers.authorization
@@ -299,215 +279,8 @@ describe("the HTTP client", function()
     end)
   end)
 
-  describe("when it is cancelled", function()
-    for name, call in pairs {
-      get = http.get,
-      post = function(url)
-        return http.post(url, "")
-      end,
-      request = function(url)
-        return http.request { url = url, timeout = 1000 }
-      end,
-    } do
-      it(("in %s, hangs up, and never gives the reply to the next request"):format(name), function()
-        local asked, cancelled, hung_up = lull.event(), lull.event(), lull.event()
-        local server <close> = web.serve_raw(function(stream)
-          for line in web.read_head, stream do
-            if line:find "/first" then
-              asked:set()
-              cancelled:wait()
-              stream:write(ok "first")
-              stream:read_all()
-              return hung_up:set()
-            end
-            stream:write(ok "other")
-          end
-        end)
-        assert(call(server.url))
-        local task = lull.spawn(call, server.url .. "/first")
-        asked:wait()
-        task:cancel()
-        assert.equal("cancelled", lull.kind(select(2, pcall(task.await, task))))
-        cancelled:set()
-        assert.equal("other", assert(call(server.url)).body)
-        hung_up:wait()
-      end)
-    end
-
-    it("at any turn, goes on working", function()
-      local server <close> = recorder()
-      for turns = 0, 12 do
-        local task = lull.spawn(http.get, "http://localhost:" .. server.port .. "/first")
-        for _ = 1, turns do
-          lull.sleep(0)
-        end
-        task:cancel()
-        lull.gather_settled(task)
-        assert.equal("from /next", assert(http.get(server.url .. "/next")).body)
-      end
-    end)
-  end)
-
-  describe("#virtual", function()
-    local function slow_redirects()
-      return web.serve(function()
-        lull.sleep(4)
-        return 302, "", { location = "/" }
-      end)
-    end
-
-    it("fails with ETIMEDOUT at its timeout, which covers every redirect", function()
-      local server <close> = slow_redirects()
-      assert_fails("ETIMEDOUT", server.url .. ": timed out", http.get(server.url, { timeout = 10 }))
-      assert.equal(10, lull.now())
-    end)
-
-    it("lets an outer timeout be raised", function()
-      local server <close> = slow_redirects()
-      local _, problem = pcall(lull.timeout, 1, http.get, server.url, { timeout = 10 })
-      assert.same({ "timeout", 1 }, { lull.kind(problem), lull.now() })
-    end)
-  end)
-
-  describe("fails, naming the URL,", function()
-    it("when nothing listens, and hides the password", function()
-      local listener = assert(net.listen("127.0.0.1", 0))
-      local place = "127.0.0.1:" .. listener.port
-      listener:close()
-      assert_fails(
-        "ECONNREFUSED",
-        "http://me:***@" .. place,
-        http.get("http://me:se:cret@" .. place)
-      )
-    end)
-
-    it("when the server resets", function()
-      local server <close> = web.serve_raw(function(stream)
-        web.read_head(stream)
-        stream:abort()
-      end)
-      assert_fails("ECONNRESET", server.url, http.get(server.url))
-    end)
-
-    for name, case in pairs {
-      ["absent"] = { "EOF", "" },
-      ["cut short in its head"] = { "EOF", "HTTP/1.1 200 OK\r\nA: b\r\n" },
-      ["cut short in its body"] = { "EOF", ok("hello"):sub(1, -2) },
-      ["not HTTP"] = { "EPROTO", "SSH-2.0-server\r\n" },
-      ["badly compressed"] = { "EPROTO", ok("this is not gzip", "Content-Encoding: gzip\r\n") },
-    } do
-      it("when the response is " .. name, function()
-        local server <close> = web.serve_text(case[2])
-        assert_fails(case[1], server.url, http.get(server.url))
-      end)
-    end
-
-    it("when it is not a URL of HTTP", function()
-      local folder <close> = command.folder()
-      assert_fails("EPROTONOSUPPORT", folder.path, http.get("file://" .. folder.path))
-      assert_fails("EPROTONOSUPPORT", "only http:// and https://", http.get "/page")
-      assert_fails("EINVAL", "http://[: ", http.get "http://[")
-      local server <close> = recorder()
-      assert_fails("EINVAL", "/%0D%0AA: b", http.get(server.url .. "/\r\nA: b"))
-      assert_fails("EINVAL", "/%00", http.get(server.url .. "/\0"))
-    end)
-  end)
-
-  describe("over TLS", function()
-    local made
-    setup(function()
-      made = certificates.make()
-    end)
-    teardown(function()
-      made:close()
-    end)
-
-    local function openssl_server(pair)
-      local words = { "openssl", "s_server", "-www", "-accept", "127.0.0.1:0" }
-      table.move({ "-cert", pair.cert, "-key", pair.key }, 1, 4, #words + 1, words)
-      local child =
-        assert(process.spawn(words, { stdin = "null", stdout = "pipe", stderr = "null" }))
-      for line in child.stdout:lines() do
-        local place = line:match "^ACCEPT (%S+)"
-        if place then return child, "https://" .. place end
-      end
-    end
-
-    it("trusts the authority that it is given", function()
-      local _ <close>, url = openssl_server(made.server)
-      assert.matches("s_server", assert(http.get(url, { ca = made.ca })).body)
-      assert_fails("ETLS", made.ca .. ".absent", http.get(url, { ca = made.ca .. ".absent" }))
-    end)
-
-    it("does not lend a trusted connection to a request that lacks the trust", function()
-      local listener = assert(net.listen("127.0.0.1", 0, { tls = made.server }))
-      local _ <close> = web.serve(function()
-        return 200, "hello"
-      end, nil, listener)
-      local url = "https://localhost:" .. listener.port
-      assert.equal("hello", assert(http.get(url, { ca = made.ca })).body)
-      assert_fails("ECERT", "issuer", http.get(url))
-    end)
-
-    for kind, text in pairs {
-      wrong_host = "host name",
-      expired = "expired",
-      untrusted = "self-signed",
-    } do
-      it("says what is wrong with a certificate: " .. kind, function()
-        local _ <close>, url = openssl_server(made[kind])
-        assert_fails("ECERT", text, http.get(url, { ca = made.ca }))
-      end)
-    end
-  end)
-
-  describe("in a process of its own", function()
-    local function run(environment, source)
-      local words = { "env", "-u", "no_proxy", "-u", "NO_PROXY", "-u", "ALL_PROXY", "all_proxy=" }
-      local script = 'local lull, http = require "lull", require "lull.http" ' .. source
-      table.move({ environment, command.lull, "-e", script }, 1, 4, #words + 1, words)
-      local result = assert(process.run(words))
-      assert.same({ 0, "" }, { result.code, result.stderr })
-      return result.stdout
-    end
-
-    it("uses http_proxy, but not for loopback", function()
-      local proxy <close> = recorder()
-      local direct <close> = recorder()
-      local source = ('assert(http.get "http://site.invalid/a") assert(http.get %q)'):format(
-        direct.url
-      )
-      run("http_proxy=" .. proxy.url, source)
-      assert.same({ 1, 1 }, { #proxy.requests, #direct.requests })
-      assert.equal("http://site.invalid/a", proxy.requests[1].target)
-    end)
-
-    it("fails on a name that cannot be resolved", function()
-      -- A label this long is refused without asking any name server.
-      local source = 'io.write((select(3, http.get("http://" .. ("x"):rep(70) .. ".invalid"))))'
-      assert.equal("EAI_NONAME", run("http_proxy=", source))
-    end)
-
-    for _, ending in ipairs { "", "os.exit(0)", "os.exit(0, true)" } do
-      it(("ends with a request in flight: `%s`"):format(ending), function()
-        local asked = lull.event()
-        local server <close> = web.serve(function(request)
-          if request.path == "/asked" then return 200, asked:wait() and "" end
-          asked:set()
-          lull.sleep(math.huge)
-        end)
-        local source =
-          "lull.spawn({ daemon = true }, http.get, %q) io.write(http.get(%q).status) %s"
-        assert.equal(
-          "200",
-          run("http_proxy=", source:format(server.url, server.url .. "/asked", ending))
-        )
-      end)
-    end
-  end)
-
   it("refuses misuse at the caller's line, and sends nothing", function()
-    local server <close> = recorder()
+    local server <close> = web.recorder()
     local url = server.url
     for complaint, call in pairs {
       ["#1 to 'get' (string expected, got nil)"] = { http.get },
@@ -538,11 +311,12 @@ describe("the HTTP client", function()
   end)
 end)
 
-describe("http.resolve", function()
+describe("http.resolve_url", function()
   it("follows a link as RFC 3986 does, without the fragment", function()
     for reference, expected in pairs {
       ["g"] = "http://a/b/c/g",
       ["./g/"] = "http://a/b/c/g/",
+      [" /g h\r\n"] = "http://a/g%20h",
       ["/g"] = "http://a/g",
       ["//g"] = "http://g/",
       ["?y"] = "http://a/b/c/d?y",
@@ -555,13 +329,13 @@ describe("http.resolve", function()
       ["x//я"] = "http://a/b/c/x//%D1%8F",
       ["HTTPS://h:8/я"] = "https://h:8/%D1%8F",
     } do
-      assert.equal(expected, http.resolve("http://a/b/c/d?q/r#f", reference), reference)
+      assert.equal(expected, http.resolve_url("http://a/b/c/d?q/r#f", reference), reference)
     end
   end)
 
   it("fails for what cannot be fetched", function()
-    assert_fails("EPROTONOSUPPORT", "mailto:a@b", http.resolve("http://a/", "mailto:a@b"))
-    assert_fails("EINVAL", "http://a:x/", http.resolve("http://a:x/", "b"))
+    assert_fails("EPROTONOSUPPORT", "mailto:a@b", http.resolve_url("http://a/", "mailto:a@b"))
+    assert_fails("EINVAL", "http://a:x/", http.resolve_url("http://a:x/", "b"))
   end)
 end)
 
@@ -571,7 +345,7 @@ describe("http.escape", function()
     for byte = 0, 255 do
       text = text .. string.char(byte)
     end
-    local server <close> = recorder()
+    local server <close> = web.recorder()
     assert(http.get(server.url .. "/?text=" .. http.escape(text)))
     assert.same({ text = text }, server.requests[1].query)
     assert.equal("a-b_c.d~%20%2F", http.escape "a-b_c.d~ /")

@@ -208,9 +208,10 @@ describe("http.serve", function()
       local made <close> = certificates.make()
       local listener = assert(net.listen("127.0.0.1", 0, { tls = made.server }))
       local server <close> = web.serve(measure, { idle = 10 }, listener)
+      local start = lull.now() -- reading the certificate took real time
       local stream <close> = web.connect(server)
       stream:read_all()
-      assert.equal(10, lull.now())
+      assert.near(10, lull.now() - start, 1e-9)
     end)
 
     it("stops listening to a refused client after 2 s", function()
@@ -250,6 +251,20 @@ describe("http.serve", function()
         assert.equal(size // 4, #assert(stream:read_exactly(size // 4)))
       end
     end)
+  end)
+
+  it("keeps a body alive until its last slice has left, and no longer", function()
+    local size = 16 << 20
+    local server <close> = web.serve(function()
+      return 200, ("0123456789abcde\n"):rep(size // 16) .. "end"
+    end)
+    local stream <close> = web.connect(server, GET)
+    web.read_head(stream)
+    collectgarbage()
+    local sending = collectgarbage "count"
+    assert.is_true(stream:read_exactly(size + 3) == ("0123456789abcde\n"):rep(size // 16) .. "end")
+    collectgarbage()
+    assert.is_true(sending - collectgarbage "count" > size / 1024 / 2)
   end)
 
   it("outlives a client that resets, at any stage", function()

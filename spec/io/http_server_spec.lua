@@ -347,6 +347,7 @@ describe("http.serve", function()
       ['200, "", { ["a: b"] = "c" }'] = "'a: b' is not a valid header name",
       ['200, "", { "a: b" }'] = "header name: string expected, got number",
       ['200, "", { a = true }'] = "header 'a': string expected, got boolean",
+      ['200, "", { a = { b = "c" } }'] = "header 'a': its table is not a list",
       ['200, "", "a"'] = "headers: table expected, got string",
       ["200, {}"] = "body: string expected, got table",
       ['"hello"'] = "status: integer expected, got string",
@@ -377,14 +378,18 @@ describe("http.serve", function()
   end)
 
   it("does not load libcurl, and may be left running at exit", function()
-    local result = command.script [[
+    local result = command.script(
+      [[
       local web = require "spec.support.web"
       local server = web.serve(function() return 200, ("x"):rep(1 << 24) end)
       local halfway = web.connect(server, "POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nabc")
       local unread = web.connect(server, "GET / HTTP/1.1\r\n\r\n")
       print(unread:read_line(), (io.open "/proc/self/maps":read "a":find "libcurl"))
       os.exit(0, true)
-    ]]
+    ]],
+      "--slow",
+      "0"
+    )
     assert.same({ code = 0, stdout = "HTTP/1.1 200 OK\tnil\n", stderr = "" }, result)
   end)
 end)

@@ -29,13 +29,14 @@ describe("health_check.lua", function()
 end)
 
 describe("crawler.lua", function()
+  local CRAWLER = "scripts/examples/crawler.lua"
   local HTML = { ["content-type"] = "text/html" }
 
   -- Gives the crawler's result, with the rows that it stored in `rows`.
   local function crawl(server, most_pages)
     local folder <close> = command.folder()
     local path = folder / "мои страницы.db"
-    local words = { command.lull, "scripts/examples/crawler.lua", server.url, path, most_pages }
+    local words = { command.lull, "--slow", "0", CRAWLER, server.url, path, most_pages }
     local result = assert(process.run(words))
     local query = "SELECT url, status, body FROM pages ORDER BY url"
     result.rows =
@@ -52,8 +53,8 @@ describe("crawler.lua", function()
       count "other"
       return 200
     end)
-    local index =
-      [[<a href="a/#top"><a HREF='/moved'><a href="/it's?a&amp;b">]] .. [[<a href="mailto:a@b"><a href="/out">]]
+    local index = [[<a href="a/#top"><a HREF='/moved'><a href="/it's?a&amp;b">]]
+      .. [[<a href="mailto:a@b"><a href="/out">]]
     local pages = {
       ["/"] = { 200, index, HTML },
       ["/a/"] = { 200, '<a href="../">', HTML },
@@ -115,13 +116,20 @@ describe("crawler.lua", function()
     local server <close> = web.serve_raw(function(stream)
       stream:read_all()
     end)
-    local script = "scripts/examples/crawler.lua"
-    local result = process.run { command.lull, "--virtual-time", script, server.url, folder / "db" }
+    local result = process.run {
+      command.lull,
+      "--virtual-time",
+      "--slow",
+      "0",
+      CRAWLER,
+      server.url,
+      folder / "db",
+    }
     assert.same({ 1, server.url .. "/: timed out after 10 s\n" }, { result.code, result.stderr })
   end)
 
   it("explains its usage", function()
-    local result = command.run { command.lull, "scripts/examples/crawler.lua", "no URL", "db" }
+    local result = command.run { command.lull, CRAWLER, "no URL", "db" }
     assert.equal(2, result.code)
     assert.matches("^usage", result.stderr)
   end)

@@ -1,4 +1,5 @@
 -- Servers and raw clients on loopback, for specs of HTTP.
+local assert = require "luassert"
 local http = require "lull.http"
 local lull = require "lull"
 local net = require "lull.net"
@@ -25,6 +26,18 @@ function web.serve(handler, options, listener)
   return start(listener or assert(net.listen("127.0.0.1", 0)), http.serve, handler, options)
 end
 
+-- Keeps what it is asked in `requests`, and answers with the `status` and `to` of the query.
+function web.recorder()
+  local requests = {}
+  local server = web.serve(function(request)
+    requests[#requests + 1] = request
+    local status = math.tointeger(tonumber(request.query.status or "200"))
+    return status, "from " .. request.path, { location = request.query.to }
+  end)
+  server.requests = requests
+  return server
+end
+
 -- `handler` gets each connection's Stream.
 function web.serve_raw(handler)
   local listener = assert(net.listen("127.0.0.1", 0))
@@ -37,6 +50,18 @@ function web.serve_text(response)
     web.read_head(stream)
     stream:write(response)
   end)
+end
+
+-- The text of a response with status 200.
+function web.ok(body, fields)
+  return ("HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s"):format(fields or "", #body, body)
+end
+
+-- Checks the results of a request, which follow the `code` and `text` that they should have.
+function web.assert_fails(code, text, response, message, actual_code)
+  assert.is_nil(response)
+  assert.equal(code, actual_code, message)
+  assert.matches(text, message, 1, true)
 end
 
 -- Reads up to an empty line. Gives the first line and the headers, or nil at the end of input.

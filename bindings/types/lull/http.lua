@@ -75,7 +75,7 @@ function http.request(options) end
 ---@return string? url
 ---@return string? message
 ---@return string? code
-function http.resolve(base, reference) end
+function http.resolve_url(base, reference) end
 
 --- Percent-encodes text for use as one segment of a path, or as one name or value of a query.
 ---@param text string|number
