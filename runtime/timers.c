@@ -26,8 +26,16 @@ static size_t sift_up(Timers *timers, size_t index, const TimerEntry *entry) {
   return index;
 }
 
+/* In a large heap, each level is a miss in the cache. This starts on the next one early. */
+static void prefetch_children(const Timers *timers, size_t first_parent) {
+  size_t first = first_parent * ARITY + 1;
+  for (size_t child = first; child < first + ARITY * ARITY && child < timers->count; child += 2)
+    __builtin_prefetch(&timers->entries[child]);
+}
+
 static size_t sift_down(Timers *timers, size_t index, const TimerEntry *entry) {
   for (size_t first; (first = index * ARITY + 1) < timers->count;) {
+    prefetch_children(timers, first);
     size_t earliest = first;
     for (size_t child = first + 1; child < first + ARITY && child < timers->count; child++)
       if (is_earlier(&timers->entries[child], &timers->entries[earliest])) earliest = child;

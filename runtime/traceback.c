@@ -7,6 +7,7 @@
 #define FRAMES_AT_EACH_END 12
 
 static bool is_users(const lua_Debug *frame) {
+  if (*frame->source == '@') return true; /* a file, as nearly always */
   return *frame->what != 'C' &&
          strncmp(frame->source, INTERNAL_CHUNK_PREFIX, sizeof INTERNAL_CHUNK_PREFIX - 1) != 0;
 }

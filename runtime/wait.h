@@ -54,11 +54,12 @@ static inline bool wait_is_possible(lua_State *L, const Loop *loop) {
 
 /* Returns the running task, or raises if `L` cannot wait. For a function that lull registered: its
  * second upvalue is its name. */
-static inline Task *wait_check(lua_State *L) {
-  Loop *loop = loop_of(L);
+static inline Task *wait_check_on(lua_State *L, Loop *loop) {
   if (!wait_is_possible(L, loop)) wait_refuse(L, loop, lua_tostring(L, lua_upvalueindex(2)));
   return loop->current;
 }
+
+static inline Task *wait_check(lua_State *L) { return wait_check_on(L, loop_of(L)); }
 
 /* wait_enter, for a task that is known to be able to wait. */
 static inline Task *wait_enter_checked(lua_State *L, Task *task) {
@@ -70,6 +71,11 @@ static inline Task *wait_enter_checked(lua_State *L, Task *task) {
  * cancelled or has spent its budget. The function may then start again from its top, so until this
  * returns it must have changed nothing, and have left its arguments as they were. */
 static inline Task *wait_enter(lua_State *L) { return wait_enter_checked(L, wait_check(L)); }
+
+/* The same, for a caller that has the loop at hand. */
+static inline Task *wait_enter_on(lua_State *L, Loop *loop) {
+  return wait_enter_checked(L, wait_check_on(L, loop));
+}
 
 /* Clauses. The first that wakes the task withdraws all of them. */
 

@@ -124,7 +124,8 @@ static int be_the_run(Explorer *explorer) {
     relay_divert(&explorer->relay);
   }
   Options options;
-  return options_parse(explorer->words, &options) ? program_run(&options) : EXIT_USAGE;
+  if (!options_parse(explorer->words, &options)) return EXIT_USAGE;
+  program_run(&options);
 }
 
 static int conclude(Explorer *explorer, int status) {

@@ -17,5 +17,6 @@ int main(int count, char **words) {
     puts("lull " LULL_VERSION "  " LUA_COPYRIGHT);
     fflush(stdout);
   }
-  return options.explore > 0 ? explore_run(&options) : program_run(&options);
+  if (options.explore > 0) return explore_run(&options);
+  program_run(&options);
 }

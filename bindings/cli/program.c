@@ -180,17 +180,15 @@ static int run_and_report(lua_State *L) {
   return 1;
 }
 
-int program_run(const Options *options) {
+void program_run(const Options *options) {
   lua_State *L = state_open();
   if (L == NULL) {
     report("not enough memory");
-    return EXIT_FAILURE;
+    exit(EXIT_FAILURE);
   }
   lua_pushcfunction(L, run_and_report);
   lua_pushlightuserdata(L, (void *)options);
   bool reported = lua_pcall(L, 1, 1, 0) == LUA_OK;
   if (!reported) report("not enough memory");
-  int status = reported ? (int)lua_tointeger(L, -1) : EXIT_FAILURE;
-  state_close(L);
-  return status;
+  state_close(L, reported ? (int)lua_tointeger(L, -1) : EXIT_FAILURE);
 }

@@ -4,7 +4,7 @@
 
 #include "bindings/cli/options.h"
 
-/* Returns the exit status, having printed any error. */
-int program_run(const Options *options);
+/* Prints any error, and exits with the run's status. */
+_Noreturn void program_run(const Options *options);
 
 #endif

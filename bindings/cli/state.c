@@ -1,6 +1,7 @@
 #include "bindings/cli/state.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "bindings/cli/heap.h"
@@ -32,21 +33,49 @@ static void warn_on(void *L, const char *text, int continues) {
   }
 }
 
+/* The state's first object with a finalizer is the last to be finalized. All that Lua does after
+ * that is to free each object, which the system does much faster; but a leak check needs it. */
+static int exit_early(lua_State *L) {
+#ifndef __SANITIZE_ADDRESS__
+  const int *status = lua_touserdata(L, 1);
+  if (status != NULL && *status >= 0) exit(*status);
+#endif
+  (void)L;
+  return 0;
+}
+
+static const char status_key = 0;
+
+static int add_first_object(lua_State *L) {
+  *(int *)lua_newuserdatauv(L, sizeof(int), 0) = -1;
+  lua_createtable(L, 0, 1);
+  lua_pushcfunction(L, exit_early);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &status_key);
+  return 0;
+}
+
 lua_State *state_open(void) {
   Heap *heap = heap_new();
   lua_State *L = heap != NULL ? lua_newstate(heap_allocate, heap) : NULL;
-  if (L == NULL) {
-    heap_free(heap);
-    return NULL;
+  if (L != NULL) {
+    lua_atpanic(L, panic);
+    lua_setwarnf(L, warn_off, L);
+    lua_pushcfunction(L, add_first_object);
+    if (lua_pcall(L, 0, 0, 0) == LUA_OK) return L;
+    lua_close(L);
   }
-  lua_atpanic(L, panic);
-  lua_setwarnf(L, warn_off, L);
-  return L;
+  heap_free(heap);
+  return NULL;
 }
 
-void state_close(lua_State *L) {
+void state_close(lua_State *L, int status) {
   void *heap = NULL;
   lua_getallocf(L, &heap);
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &status_key) == LUA_TUSERDATA)
+    *(int *)lua_touserdata(L, -1) = status;
   lua_close(L);
   heap_free(heap);
+  exit(status);
 }

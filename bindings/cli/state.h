@@ -6,6 +6,8 @@
 
 /* As luaL_newstate: no library is open, and NULL means that memory ran out. */
 lua_State *state_open(void);
-void state_close(lua_State *L);
+
+/* Closes the state, and exits. */
+_Noreturn void state_close(lua_State *L, int status);
 
 #endif

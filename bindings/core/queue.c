@@ -14,6 +14,7 @@
 
 typedef struct Queue {
   const ObjectType *type;
+  Loop *loop;
   Store store;
   lua_Integer maxsize;
   lua_Integer unfinished; /* items put, for which task_done has not been called */
@@ -98,16 +99,16 @@ static bool offer(lua_State *L, Queue *queue) {
   if (getter != NULL) {
     hand_over(L, getter);
   } else {
-    Priority priority = priority_at(L, PRIORITY, queue);
+    int slot = store_open_slot(L, QUEUE, store, priority_at(L, PRIORITY, queue));
     lua_pushvalue(L, ITEM);
-    store_add(L, QUEUE, store, priority);
+    lua_rawseti(L, -2, slot);
   }
   return true;
 }
 
 static int method_put(lua_State *L) {
   Queue *queue = check_put(L);
-  Task *task = wait_enter(L);
+  Task *task = wait_enter_on(L, queue->loop);
   if (offer(L, queue)) return 0;
   lua_settop(L, PRIORITY);
   wait_in_line(task, &queue->putters);
@@ -121,15 +122,16 @@ static int method_try_put(lua_State *L) {
 
 /* The item and the priority of a waiting putter are the top two values of its stack. */
 static void admit(lua_State *L, int index, Queue *queue, Task *putter) {
-  Priority priority = priority_at(putter->active, -1, queue);
+  int slot = store_open_slot(L, index, &queue->store, priority_at(putter->active, -1, queue));
   lua_pushvalue(putter->active, -2);
   lua_xmove(putter->active, L, 1);
-  store_add(L, index, &queue->store, priority);
+  lua_rawseti(L, -2, slot);
+  lua_pop(L, 1);
   queue->unfinished++;
   wait_wake(putter, OUTCOME_SERVED);
 }
 
-/* Pushes the next item of the queue at `index`, if it has one. */
+/* Leaves on top the next item of the queue at `index`, if it has one. */
 static bool take(lua_State *L, int index, Queue *queue) {
   if (queue->store.count == 0) return false;
   store_take(L, index, &queue->store);
@@ -140,7 +142,7 @@ static bool take(lua_State *L, int index, Queue *queue) {
 
 static int method_get(lua_State *L) {
   Queue *queue = object_check(L, QUEUE, &queue_type);
-  Task *task = wait_enter(L);
+  Task *task = wait_enter_on(L, queue->loop);
   if (take(L, QUEUE, queue)) return 1;
   if (queue->is_closed) raise_closed(L);
   wait_in_line(task, &queue->getters);
@@ -154,7 +156,7 @@ static int method_try_get(lua_State *L) {
 
 static int next_item(lua_State *L) {
   Queue *queue = lua_touserdata(L, lua_upvalueindex(3));
-  Task *task = wait_enter(L);
+  Task *task = wait_enter_on(L, queue->loop);
   if (take(L, lua_upvalueindex(3), queue)) return 1;
   if (queue->is_closed) {
     lua_pushnil(L);
@@ -260,6 +262,7 @@ static int new_queue(lua_State *L) {
     maxsize = argument_integer(L, 1, 0, LUA_MAXINTEGER);
   }
   Queue *queue = object_new(L, &queue_type, sizeof *queue, STORE_VALUES);
+  queue->loop = loop_of(L);
   queue->store.order = order;
   queue->maxsize = maxsize > 0 ? maxsize : LUA_MAXINTEGER;
   list_init(&queue->getters);

@@ -53,42 +53,40 @@ static bool is_before(const Key *left, const Key *right) {
                                            : left->sequence < right->sequence;
 }
 
-/* These three work on the table on top of the stack. */
-static void move_entry(lua_State *L, Store *store, int from, int to) {
+/* `items` is the index of the store's table, counted from the top. */
+static void move_entry(lua_State *L, int items, Store *store, int from, int to) {
   store->keys[to] = store->keys[from];
-  lua_rawgeti(L, -1, from + 1);
-  lua_rawseti(L, -2, to + 1);
+  lua_rawgeti(L, items, from + 1);
+  lua_rawseti(L, items - 1, to + 1);
 }
 
 /* Opens a hole where `key` belongs in the heap, and returns it. */
-static int heap_open(lua_State *L, Store *store, Key key) {
+static int heap_open(lua_State *L, int items, Store *store, Key key) {
   int hole = store->count;
   for (; hole > 0 && is_before(&key, &store->keys[(hole - 1) / 2]); hole = (hole - 1) / 2)
-    move_entry(L, store, (hole - 1) / 2, hole);
+    move_entry(L, items, store, (hole - 1) / 2, hole);
   store->keys[hole] = key;
   return hole;
 }
 
 /* Fills the hole at the root from the entry just past the heap's end. */
-static void heap_close(lua_State *L, Store *store) {
+static void heap_close(lua_State *L, int items, Store *store) {
   int hole = 0, last = store->count;
   for (int child; (child = 2 * hole + 1) < last; hole = child) {
     if (child + 1 < last && is_before(&store->keys[child + 1], &store->keys[child])) child++;
     if (!is_before(&store->keys[child], &store->keys[last])) break;
-    move_entry(L, store, child, hole);
+    move_entry(L, items, store, child, hole);
   }
-  move_entry(L, store, last, hole);
+  move_entry(L, items, store, last, hole);
 }
 
-void store_add(lua_State *L, int owner, Store *store, Priority priority) {
+int store_open_slot(lua_State *L, int owner, Store *store, Priority priority) {
   lua_getiuservalue(L, owner, STORE_ITEMS);
   int position = store->count;
   if (store->order == ORDER_PRIORITY)
-    position = heap_open(L, store, (Key){priority, store->sequence++});
+    position = heap_open(L, -1, store, (Key){priority, store->sequence++});
   store->count++;
-  lua_pushvalue(L, -2);
-  lua_rawseti(L, -2, slot(store, position));
-  lua_pop(L, 2);
+  return slot(store, position);
 }
 
 static void release_memory(lua_State *L, int owner, Store *store) {
@@ -104,11 +102,9 @@ void store_take(lua_State *L, int owner, Store *store) {
   int freed = slot(store, store->order == ORDER_FIFO ? 0 : store->count);
   lua_getiuservalue(L, owner, STORE_ITEMS);
   lua_rawgeti(L, -1, store->order == ORDER_PRIORITY ? 1 : freed);
-  lua_insert(L, -2);
   if (store->order == ORDER_FIFO) store->first = freed & (store->capacity - 1);
-  if (store->order == ORDER_PRIORITY) heap_close(L, store);
+  if (store->order == ORDER_PRIORITY) heap_close(L, -2, store);
   lua_pushnil(L);
-  lua_rawseti(L, -2, freed);
-  lua_pop(L, 1);
+  lua_rawseti(L, -3, freed);
   if (store->count == 0 && store->capacity > MOST_IDLE_CAPACITY) release_memory(L, owner, store);
 }

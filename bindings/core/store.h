@@ -30,10 +30,11 @@ typedef struct Store {
 /* Makes room, unless a finalizer changes the store meanwhile: so look again afterwards. */
 void store_grow(lua_State *L, int owner, Store *store);
 
-/* Pops a value into a store that has room. */
-void store_add(lua_State *L, int owner, Store *store, Priority priority);
+/* For a store that has room: pushes its table, and returns the key at which the caller must now set
+ * the new item. */
+int store_open_slot(lua_State *L, int owner, Store *store, Priority priority);
 
-/* Pushes the next item of a store that has one. */
+/* For a store that has an item: pushes its table, and the next item. */
 void store_take(lua_State *L, int owner, Store *store);
 
 #endif
