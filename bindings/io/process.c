@@ -176,11 +176,16 @@ static const char *flaw_of_text(lua_State *L, int index) {
   return strlen(text) == size ? NULL : "contains a NUL";
 }
 
-/* The greatest index, so that a nil among the words is noticed rather than taken for their end. */
+/* The greatest index, so that a nil among the words is noticed rather than taken for their end. An
+ * option among them is refused: without its `cwd`, a command would act on the wrong files. */
 static lua_Integer count_words(lua_State *L) {
   lua_Integer count = 0;
-  for (lua_pushnil(L); lua_next(L, ARGV); lua_pop(L, 1))
+  for (lua_pushnil(L); lua_next(L, ARGV); lua_pop(L, 1)) {
     if (lua_isinteger(L, -2) && lua_tointeger(L, -2) > count) count = lua_tointeger(L, -2);
+    if (lua_type(L, -2) == LUA_TSTRING && strcmp(lua_tostring(L, -2), "n") != 0)
+      argument_error(L, ARGV, "key '%s' in the list: options go in a second table",
+                     lua_tostring(L, -2));
+  }
   return count;
 }
 
