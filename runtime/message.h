@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 typedef struct Message {
   char *data;
@@ -12,6 +13,14 @@ typedef struct Message {
 
 /* Makes room for `extra` more bytes. False if memory ran out. */
 bool message_reserve(Message *message, size_t extra);
+
+/* False if memory ran out. */
+static inline bool message_append(Message *message, const void *data, size_t size) {
+  if (size > message->capacity - message->size && !message_reserve(message, size)) return false;
+  if (size > 0) memcpy(message->data + message->size, data, size);
+  message->size += size;
+  return true;
+}
 
 /* Empties the message, keeping its memory only if that is little. */
 void message_clear(Message *message);

@@ -10,6 +10,9 @@
 #define SHORT_STRING 40
 #define WORKING_SLOTS 20
 
+/* What a small job has, for which `seen` need not grow. */
+#define FEW_OBJECTS 4
+
 typedef struct Object {
   size_t sizes_at;    /* where a table's TableSizes lie in the message */
   lua_Integer holder; /* the object in which it was met, or 0 */
@@ -23,16 +26,14 @@ typedef struct Encoder {
   lua_Integer object_count, constant_count;
   lua_Integer holder; /* the object whose contents are being written, or 0 */
   int count;          /* of values, which are at the bottom of the stack */
-  int seen;  /* object to number and back, constant to minus its number, upvalue id to its place */
-  int names; /* nil until it is needed */
+  /* Each of these two is nil until it is needed. */
+  int seen; /* object to number and back, constant to minus its number, upvalue id to its place */
+  int names;
   int refused;
 } Encoder;
 
 static void append(lua_State *L, Message *message, const void *data, size_t size) {
-  if (size > message->capacity - message->size && !message_reserve(message, size))
-    raise_out_of_memory(L);
-  memcpy(message->data + message->size, data, size);
-  message->size += size;
+  if (!message_append(message, data, size)) raise_out_of_memory(L);
 }
 
 static void put_byte(Encoder *encoder, unsigned char byte) {
@@ -98,6 +99,10 @@ _Noreturn static void refuse_userdata(Encoder *encoder) {
 /* Refers to the value on top, if it has been written before. */
 static bool put_reference(Encoder *encoder) {
   lua_State *L = encoder->L;
+  if (lua_isnil(L, encoder->seen)) {
+    lua_createtable(L, FEW_OBJECTS, 2 * FEW_OBJECTS);
+    lua_replace(L, encoder->seen);
+  }
   lua_pushvalue(L, -1);
   lua_Integer number = lua_rawget(L, encoder->seen) == LUA_TNIL ? 0 : lua_tointeger(L, -1);
   lua_pop(L, 1);
@@ -289,7 +294,7 @@ static void put_upvalues(Encoder *encoder) {
 static int encode(lua_State *L) {
   Encoder *encoder = lua_touserdata(L, -1);
   luaL_checkstack(L, WORKING_SLOTS, "too many values to copy");
-  lua_newtable(L);
+  lua_pushnil(L);
   encoder->seen = lua_gettop(L);
   lua_pushnil(L);
   encoder->names = lua_gettop(L);

@@ -9,99 +9,15 @@
 #include "bindings/core/codec.h"
 #include "bindings/core/object.h"
 #include "bindings/core/overrides.h"
+#include "bindings/core/surroundings.h"
 #include "bindings/modules.h"
 #include "runtime/failure.h"
 #include "runtime/traceback.h"
 
-/* The surroundings. GLOBAL_NAMES has a NUL before and after each name. */
-enum {
-  CLOCK_ORIGIN = 1,
-  LUA_SEARCH_PATH,
-  C_SEARCH_PATH,
-  GLOBAL_NAMES,
-  SURROUNDINGS = GLOBAL_NAMES
-};
-
 #define UNTIDY_KILOBYTES 4096
 #define MOST_SEARCHED_FRAMES 1000
 
-static const char global_names_key = 0;
 static const char frames_key = 0;
-
-/* Pushes a field of a loaded module, or nil. */
-static int push_module_field(lua_State *L, const char *module, const char *key) {
-  int top = lua_gettop(L);
-  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-  if (lua_getfield(L, -1, module) == LUA_TTABLE)
-    lua_getfield(L, -1, key);
-  else
-    lua_pushnil(L);
-  lua_replace(L, top + 1);
-  lua_settop(L, top + 1);
-  return lua_type(L, -1);
-}
-
-static void push_search_path(lua_State *L, const char *key) {
-  if (push_module_field(L, LUA_LOADLIBNAME, key) == LUA_TSTRING) return;
-  lua_pop(L, 1);
-  lua_pushliteral(L, "");
-}
-
-/* A luaL_Buffer wants the top of the stack, and so does lua_next: the key rests below the buffer.
- */
-static void push_global_names(lua_State *L) {
-  lua_pushglobaltable(L);
-  lua_pushnil(L);
-  int key = lua_gettop(L);
-  luaL_Buffer names;
-  luaL_buffinit(L, &names);
-  luaL_addchar(&names, '\0');
-  for (lua_pushnil(L); lua_next(L, key - 1); lua_pushvalue(L, key)) {
-    lua_copy(L, -2, key);
-    lua_pop(L, 2);
-    if (lua_type(L, key) != LUA_TSTRING) continue;
-    size_t size = 0;
-    const char *name = lua_tolstring(L, key, &size);
-    luaL_addlstring(&names, name, size + 1);
-  }
-  luaL_pushresult(&names);
-  lua_replace(L, key - 1);
-  lua_pop(L, 1);
-}
-
-int executor_push_surroundings(lua_State *L, const Loop *loop) {
-  const Clock *clock = &loop->clock;
-  lua_pushinteger(L, clock->is_virtual ? clock_real() - clock->virtual_now : clock->origin);
-  push_search_path(L, "path");
-  push_search_path(L, "cpath");
-  push_global_names(L);
-  return SURROUNDINGS;
-}
-
-/* Takes on the surroundings, which are all that is on the stack, and pops them. */
-static void adopt_surroundings(lua_State *L, Loop *loop) {
-  loop->clock.origin = lua_tointeger(L, CLOCK_ORIGIN);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &global_names_key);
-  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-  luaL_getsubtable(L, -1, LUA_LOADLIBNAME);
-  lua_pushvalue(L, LUA_SEARCH_PATH);
-  lua_setfield(L, -2, "path");
-  lua_pushvalue(L, C_SEARCH_PATH);
-  lua_setfield(L, -2, "cpath");
-  lua_settop(L, 0);
-}
-
-static bool caller_has_global(lua_State *L, int name) {
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &global_names_key);
-  size_t names_size = 0;
-  const char *names = lua_tolstring(L, -1, &names_size);
-  lua_pushlstring(L, "", 1);
-  lua_pushvalue(L, name);
-  lua_concat(L, 2);
-  size_t size = 0;
-  const char *wanted = lua_tolstring(L, -1, &size);
-  return names != NULL && memmem(names, names_size, wanted, size + 1) != NULL;
-}
 
 static bool is_in_call_of(lua_State *L, int function) {
   lua_Debug frame;
@@ -113,12 +29,16 @@ static bool is_in_call_of(lua_State *L, int function) {
   return false;
 }
 
-/* The `__index` of the globals, with `require` and lull as upvalues. A module that is being loaded
- * may look for a global that it is about to define, and so has already defined in the caller. */
+/* The `__index` of the globals, with `require`, lull and the executor as upvalues. A module that is
+ * being loaded may look for a global that it is about to define, and so has already defined in the
+ * caller. */
 static int read_absent_global(lua_State *L) {
-  if (lua_type(L, 2) != LUA_TSTRING || !caller_has_global(L, 2)) return 0;
+  const Executor *executor = lua_touserdata(L, lua_upvalueindex(3));
+  if (lua_type(L, 2) != LUA_TSTRING) return 0;
+  size_t size = 0;
+  const char *name = lua_tolstring(L, 2, &size);
+  if (!surroundings_have_global(&executor->global_names, name, size)) return 0;
   if (is_in_call_of(L, lua_upvalueindex(1))) return 0;
-  const char *name = lua_tostring(L, 2);
   if (strcmp(name, "lull") != 0)
     raise_misuse(L, "global '%s' is not copied to a worker: make it a local or an argument", name);
   lua_pushvalue(L, lua_upvalueindex(2));
@@ -162,7 +82,8 @@ static int prepare_state(lua_State *L) {
   lua_createtable(L, 0, 1);
   lua_getglobal(L, "require");
   lua_pushvalue(L, 2);
-  lua_pushcclosure(L, read_absent_global, 2);
+  lua_pushlightuserdata(L, executor);
+  lua_pushcclosure(L, read_absent_global, 3);
   lua_setfield(L, -2, "__index");
   lua_setmetatable(L, -2);
   return 0;
@@ -180,6 +101,7 @@ bool executor_open(Executor *executor) {
 
 void executor_close(Executor *executor) {
   if (executor->L != NULL) lua_close(executor->L);
+  message_free(&executor->global_names);
   *executor = (Executor){0};
 }
 
@@ -198,8 +120,8 @@ static int call_job(lua_State *L) {
   const Call *call = lua_touserdata(L, 1);
   lua_pop(L, 1);
   CodecInput input = codec_input(call->message);
-  codec_decode(L, &input);
-  adopt_surroundings(L, call->executor->loop);
+  input.next =
+      surroundings_adopt(L, input.next, call->executor->loop, &call->executor->global_names);
   int count = codec_decode(L, &input);
   message_clear(call->message);
   lua_call(L, count - 1, LUA_MULTRET);

@@ -1,8 +1,7 @@
 /* The Lua state in which a worker runs its jobs, and what it is told and tells.
  *
- * A request is two lots of values, since the first is needed to load the second: the caller's
- * surroundings, then the function and its arguments. A reply is a Verdict and its values. An empty
- * reply means that the worker had no memory for one. */
+ * A request is the caller's surroundings, then the function and its arguments. A reply is a Verdict
+ * and its values. An empty reply means that the worker had no memory for one. */
 #ifndef LULL_BINDINGS_CORE_EXECUTOR_H
 #define LULL_BINDINGS_CORE_EXECUTOR_H
 
@@ -19,11 +18,9 @@ typedef enum Verdict {
 typedef struct Executor {
   lua_State *L;
   Loop *loop;
-  int live_kilobytes; /* after the last full collection */
+  Message global_names; /* of the last job's caller */
+  int live_kilobytes;   /* after the last full collection */
 } Executor;
-
-/* For the caller: pushes its surroundings, and returns their count. */
-int executor_push_surroundings(lua_State *L, const Loop *loop);
 
 /* False if memory ran out. */
 bool executor_open(Executor *executor);

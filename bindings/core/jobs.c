@@ -6,6 +6,7 @@
 #include "bindings/core/codec.h"
 #include "bindings/core/executor.h"
 #include "bindings/core/object.h"
+#include "bindings/core/surroundings.h"
 #include "runtime/condition.h"
 #include "runtime/failure.h"
 #include "runtime/traceback.h"
@@ -51,11 +52,14 @@ static const WaitKind process_wait = {.name = "a job in a process",
 /* Pops the values from `first` on, and returns them as a job. */
 static Job *make_job(lua_State *L, const Loop *loop, int first) {
   int count = lua_gettop(L) - first + 1;
-  int surroundings = executor_push_surroundings(L, loop);
+  surroundings_prepare(L);
   Job *job = job_new();
   if (job == NULL) raise_out_of_memory(L);
-  int result = codec_encode(L, surroundings, &job->message);
-  if (result == CODEC_OK) result = codec_encode(L, count, &job->message);
+  if (!surroundings_write(L, loop, &job->message)) {
+    job_free(job);
+    raise_out_of_memory(L);
+  }
+  int result = codec_encode(L, count, &job->message);
   if (result == CODEC_OK) return job;
   job_free(job);
   if (result == CODEC_FAILED) lua_error(L);

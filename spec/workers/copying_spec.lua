@@ -192,15 +192,27 @@ for _, kind in ipairs(workers.kinds) do
       assert.matches("function 'extra' crosses by name, but module 'patched' lacks it", lacking)
     end)
 
+    it("gives each job the caller's paths, whatever the last one did to its own", function()
+      local pool <close> = kind.pool { size = 1 }
+      local function swap_paths()
+        local paths = { package.path, package.cpath }
+        package.path, package.cpath = package.path:upper(), nil
+        return paths
+      end
+      for _ = 1, 2 do
+        assert.same({ package.path, package.cpath }, pool:run(swap_paths))
+      end
+    end)
+
     it("names a global that stayed behind, for as long as the caller has it", function()
       local read = load "return left_behind"
       assert.is_nil(run(read))
       rawset(_G, "left_behind", false)
       local message = refusal(read)
-      local part, number = run(load "return left, _G[1]")
+      local part, number, joined = run(load "return left, _G[1], _G['left_behind\\0']")
       rawset(_G, "left_behind", nil)
       assert.matches(":1: global 'left_behind' is not copied", message, 1, true)
-      assert.same({}, { part, number, (run(read)) })
+      assert.same({}, { part, number, joined, (run(read)) })
     end)
 
     it("refuses what cannot be copied at the caller's line, naming the upvalue", function()
