@@ -251,9 +251,6 @@ int open_fs(lua_State *L) {
       {"open", fs_open},           {"stat", fs_stat},     {"list", fs_list},
       {"mkdir", fs_mkdir},         {"remove", fs_remove}, {"rename", fs_rename},
       {"standard", open_standard}, {NULL, NULL}};
-  object_push_methods(L, &stream_type);
-  functions_register(L, (const luaL_Reg[]){{"seek", stream_seek}, {NULL, NULL}});
-  lua_pop(L, 1);
   lua_newtable(L);
   functions_register(L, functions);
   return 1;

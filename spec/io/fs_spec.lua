@@ -189,7 +189,7 @@ describe("lull.fs", function()
       "that is cancelled leaves a whole file and no draft, though its data is collected",
       function()
         command.write_file(path, "old")
-      local piece = ("x"):rep(1 << 20)
+        local piece = ("x"):rep(1 << 20)
         local writer = lull.spawn(function()
           while true do
             fs.write(path, piece:rep(16))

@@ -17,9 +17,6 @@ local samples = {
   ["lull.Database"] = function()
     return require("lull.sqlite").open ":memory:"
   end,
-  ["lull.File"] = function()
-    return require("lull.fs").open("/dev/null", "r")
-  end,
   ["lull.Generator"] = function()
     return lull.generator(print)
   end,

@@ -35,22 +35,10 @@ function fs.append(path, data) end
 --- Opens a file as a stream.
 ---@param path string
 ---@param mode? string As for `io.open`; `"wx"` refuses a file that exists. The default is `"r"`.
----@return lull.File? file
+---@return lull.Stream? file
 ---@return string? message
 ---@return string? code
 function fs.open(path, mode) end
-
---- A stream over a file.
----@class lull.File: lull.Stream
-local File = {}
-
---- Moves the position at which the file is read and written, as `file:seek` does in Lua.
----@param whence? "set"|"cur"|"end" What `offset` counts from. The default is `"cur"`.
----@param offset? integer The default is 0.
----@return integer? position Counted from the start of the file.
----@return string? message
----@return string? code `"ESPIPE"` for a pipe or a terminal.
-function File:seek(whence, offset) end
 
 ---@class lull.FileStatus
 ---@field type "file"|"directory"|"link"|"fifo"|"socket"|"device"
