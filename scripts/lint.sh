@@ -87,6 +87,8 @@ check clang-format '\.[ch]$' clang-format --dry-run --Werror
 check stylua "$lua" stylua --check
 check luacheck "$lua" luacheck --quiet --formatter plain
 check shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
+check pyflakes '\.py$' pyflakes3
+check node '\.js$' node --check
 check layering '^runtime/' layering
 check lua-language-server '^(bindings|scripts)/.*\.lua$' types
 check clang-tidy '\.c$' tidy

@@ -27,7 +27,7 @@ use_sanitizers() {
   # Beside ASan, GCC's UBSan ignores log_path; so it aborts, and ASan logs the abort.
   export ASAN_OPTIONS="$common:detect_leaks=1:handle_abort=1:${ASAN_OPTIONS-}"
   export UBSAN_OPTIONS="$common:abort_on_error=1:print_stacktrace=1:${UBSAN_OPTIONS-}"
-  export TSAN_OPTIONS="$common:${TSAN_OPTIONS-}"
+  export TSAN_OPTIONS="$common:atexit_sleep_ms=0:${TSAN_OPTIONS-}"
 }
 
 count() { grep -c "^$1" "$scratch/tally" || true; }
