@@ -1,6 +1,8 @@
 /* The life of a loop: its making, its runs and its end. turn.c drives it. */
 #include "runtime/loop.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <lauxlib.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,10 +93,22 @@ static int open_handles(Loop *loop, uv_loop_t *uv) {
   return 0;
 }
 
+/* libuv aborts when it closes a descriptor below 3, so it must not be given one. Opened in the
+ * wrong direction, the stand-in fails every use, as the closed descriptor did. */
+static int fill_standard_descriptors(void) {
+  for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+    int mode = descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY;
+    if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", mode) < 0)
+      return uv_translate_sys_error(errno);
+  }
+  return 0;
+}
+
 uv_loop_t *loop_open_io(lua_State *L, Loop *loop) {
   if (loop->is_closed) raise_misuse(L, "lull cannot be used while its Lua state is closing");
   if (loop->uv != NULL) return loop->uv;
-  int error = uv_loop_init(&loop->own_uv);
+  int error = fill_standard_descriptors();
+  if (error == 0) error = uv_loop_init(&loop->own_uv);
   if (error == 0 && (error = open_handles(loop, &loop->own_uv)) != 0) close_uv(&loop->own_uv);
   if (error != 0) raise_misuse(L, "cannot open the event loop: %s", uv_strerror(error));
   return loop->uv = &loop->own_uv;
