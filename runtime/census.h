@@ -39,4 +39,13 @@ static inline bool census_is_shielded(const Task *task) {
 /* Finds the line of the user's code at which a live task stands. Allocates nothing. */
 bool census_find_site(const Task *task, lua_Debug *frame);
 
+/* A task's name: "text", or "text:line" if `line` is above 0. */
+typedef struct Label {
+  char text[96];
+  int line;
+} Label;
+
+/* For when Lua cannot be asked: in a signal handler, or of a task that has ended. */
+void census_copy_label(Label *label, const Task *task);
+
 #endif

@@ -4,18 +4,20 @@
 #include <string.h>
 
 #include "runtime/census.h"
+#include "runtime/cycle.h"
 #include "runtime/failure.h"
 #include "runtime/group.h"
 #include "runtime/report.h"
 #include "runtime/text.h"
 #include "runtime/wait.h"
 
-enum { MAX_FAILURES = 10, NAME_COLUMNS = 100, MESSAGE_COLUMNS = 300 };
+enum { MAX_FAILURES = 10, MAX_CYCLE = 6, NAME_COLUMNS = 100, MESSAGE_COLUMNS = 300 };
 
 typedef struct Dump {
   Loop *loop;
   Scope *top;
   Nanoseconds now;
+  bool is_deadlock, has_ended_holder;
   lua_State *L;
   luaL_Buffer buffer;
 } Dump;
@@ -38,22 +40,44 @@ static void add_popped(Dump *dump, int count, int columns) {
   luaL_addstring(&dump->buffer, line);
 }
 
-static void add_name(Dump *dump, const Task *task) {
-  if (task->slot == 0) {
-    add(dump, "task");
+/* A task that has ended is known only to what it still holds. */
+static void push_name(lua_State *L, const Task *task) {
+  if (task_has_ended(task)) {
+    Label label;
+    census_copy_label(&label, task);
+    lua_pushfstring(L, label.line > 0 ? "%s:%d" : "%s", label.text, label.line);
   } else {
-    task_push(dump->L, task);
-    task_push_name(dump->L, lua_gettop(dump->L));
-    add_popped(dump, 2, NAME_COLUMNS);
+    task_push(L, task);
+    task_push_name(L, -1);
+    lua_remove(L, -2);
   }
+}
+
+static void add_name(Dump *dump, const Task *task) {
+  push_name(dump->L, task);
+  add_popped(dump, 1, NAME_COLUMNS);
   add(dump, " #%I", (lua_Integer)task->number);
+}
+
+static bool have_one_name(lua_State *L, const Task *one, const Task *other) {
+  push_name(L, one);
+  push_name(L, other);
+  bool equal = lua_rawequal(L, -1, -2);
+  lua_pop(L, 2);
+  return equal;
 }
 
 static void add_sample(Dump *dump, const Sample *sample) {
   for (int i = 0; i < sample->count; i++) {
+    const Task *task = sample->tasks[i];
     if (i > 0) add(dump, ", ");
-    add_name(dump, sample->tasks[i]);
-    if (task_has_ended(sample->tasks[i])) add(dump, " (which has ended)");
+    if (i > 0 && have_one_name(dump->L, sample->tasks[i - 1], task))
+      add(dump, "#%I", (lua_Integer)task->number);
+    else
+      add_name(dump, task);
+    if (!task_has_ended(task)) continue;
+    add(dump, " (which has ended)");
+    dump->has_ended_holder = true;
   }
   if (sample->has_more) add(dump, " and others");
 }
@@ -64,7 +88,7 @@ static void add_spawn_site(Dump *dump, const Task *task) {
     lua_pop(dump->L, 2);
     return;
   }
-  lua_pushfstring(dump->L, ", spawned at %s", lua_tostring(dump->L, -1));
+  lua_pushfstring(dump->L, " (spawned at %s)", lua_tostring(dump->L, -1));
   add_popped(dump, 3, MESSAGE_COLUMNS);
 }
 
@@ -79,6 +103,36 @@ static void add_site(Dump *dump, const Task *task) {
   add_popped(dump, 1, MESSAGE_COLUMNS);
 }
 
+/* The earliest of the task's own timeouts that can end its wait, or NEVER. */
+static Nanoseconds next_timeout(const Task *task) {
+  Nanoseconds earliest = NEVER;
+  for (Scope *scope = task->scope; scope->kind != SCOPE_TASK && scope->kind != SCOPE_SHIELD;
+       scope = scope->parent) {
+    if (scope->kind != SCOPE_TIMEOUT) continue;
+    const Timer *timer = &CONTAINER_OF(scope, Block, scope)->timer;
+    Nanoseconds deadline = timers_deadline_of(&task->loop->timers, timer);
+    if (deadline < earliest) earliest = deadline;
+  }
+  return earliest;
+}
+
+static void add_deadline(Dump *dump, const Task *task) {
+  Nanoseconds own = timers_deadline_of(&dump->loop->timers, &task->wait.timer);
+  Nanoseconds timeout = next_timeout(task), deadline = own < timeout ? own : timeout;
+  if (deadline == NEVER) return;
+  if (deadline < dump->now)
+    add(dump, ", %s overdue", text_of_duration(dump->now - deadline).text);
+  else
+    add(dump, own < timeout ? ", with %s to go" : ", with a timeout in %s",
+        text_of_duration(deadline - dump->now).text);
+}
+
+/* A task that is awaited is its own holder. */
+static bool waits_for_task(const Task *task) {
+  const WaitKind *kind = task->wait.kind;
+  return kind->holder != NULL && kind->holder(task) == task->wait.subject;
+}
+
 static void add_wait(Dump *dump, const Row *row, const Task *task) {
   add(dump, "waiting for %s", task->wait.kind->name);
   add_site(dump, task);
@@ -86,11 +140,9 @@ static void add_wait(Dump *dump, const Row *row, const Task *task) {
   DurationText most = text_of_duration(dump->now - row->first_since);
   add(dump, ", for %s", least.text);
   if (strcmp(least.text, most.text) != 0) add(dump, " to %s", most.text);
-  Nanoseconds deadline = timers_deadline_of(&dump->loop->timers, &task->wait.timer);
-  if (row->count == 1 && deadline != NEVER)
-    add(dump, ", with %s to go", text_of_duration(deadline - dump->now).text);
+  if (row->count == 1) add_deadline(dump, task);
   if (row->holders.count == 0) return;
-  add(dump, ", held by ");
+  add(dump, waits_for_task(task) ? ", namely " : ", held by ");
   add_sample(dump, &row->holders);
 }
 
@@ -121,6 +173,19 @@ static void add_rows(Dump *dump, const Row *parent, int depth) { // NOLINT(misc-
     }
     add_rows(dump, row, depth + 1);
   }
+}
+
+static void add_cycle(Dump *dump, Cycle cycle) {
+  if (cycle.count == 0) return;
+  size_t shown = cycle.count <= MAX_CYCLE ? cycle.count : MAX_CYCLE - 1;
+  add(dump, "\ncycle: ");
+  for (size_t i = 0; i < shown; i++) {
+    add_name(dump, cycle.tasks[i]);
+    add(dump, i == 0 ? " waits for " : ", which waits for ");
+  }
+  if (shown < cycle.count)
+    add(dump, "a chain of %I more, which waits for ", (lua_Integer)(cycle.count - shown));
+  add_name(dump, cycle.tasks[0]);
 }
 
 /* Pushes a list of the first few failed tasks that nobody has awaited, and counts them all. */
@@ -154,7 +219,8 @@ static void add_failure(Dump *dump, int list, lua_Integer position) {
 }
 
 static void add_failures(Dump *dump, int list, lua_Integer count) {
-  if (count > 0) add(dump, "\nfailed, and not awaited:");
+  if (count > 0)
+    add(dump, "\nfailed, and not awaited%s:", dump->is_deadlock ? " (which may be the cause)" : "");
   for (lua_Integer position = 1; position <= count && position <= MAX_FAILURES; position++) {
     add(dump, "\n  ");
     add_failure(dump, list, position);
@@ -169,17 +235,21 @@ static int push_tree(lua_State *L) {
   lua_Integer failures = push_unawaited(L, &dump->loop->root->block.scope);
   int list = lua_gettop(L);
   const Row *root = census_push(L, dump->top);
+  Cycle cycle = cycle_push(L, dump->loop, dump->top);
   luaL_buffinit(L, &dump->buffer);
   add_rows(dump, root, 1);
+  add_cycle(dump, cycle);
   add_failures(dump, list, failures);
+  if (dump->has_ended_holder)
+    add(dump, "\nhelp: a task's end releases no lock; take it with `local _ <close> = "
+              "lock:acquire()`");
   luaL_pushresult(&dump->buffer);
   return 1;
 }
 
 /* Pushes the lines of the tree, each after a new line; or, returning false, an error. Needs two
  * free stack slots. */
-static bool try_push_tree(lua_State *L, Loop *loop, Scope *top) {
-  Dump dump = {.loop = loop, .top = top};
+static bool try_push_tree(lua_State *L, Dump dump) {
   bool was_collecting = lua_gc(L, LUA_GCISRUNNING) == 1;
   if (was_collecting) lua_gc(L, LUA_GCSTOP);
   lua_pushcfunction(L, push_tree);
@@ -191,26 +261,31 @@ static bool try_push_tree(lua_State *L, Loop *loop, Scope *top) {
 
 static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 
+static Dump of_all_tasks(Loop *loop) {
+  return (Dump){.loop = loop, .top = &loop->root->block.scope};
+}
+
 void dump_push(lua_State *L, Loop *loop) {
   lua_pushfstring(L, "%I task%s", (lua_Integer)loop->tasks, plural(loop->tasks));
   if (loop->root == NULL) return;
-  if (!try_push_tree(L, loop, &loop->root->block.scope)) lua_error(L);
+  if (!try_push_tree(L, of_all_tasks(loop))) lua_error(L);
   lua_concat(L, 2);
 }
 
 /* The text stays on the scratch stack, for the caller to pop. */
-static const char *push_for_report(Loop *loop, Scope *top) {
-  if (try_push_tree(loop->scratch, loop, top)) return lua_tostring(loop->scratch, -1);
+static const char *push_for_report(Dump dump) {
+  if (try_push_tree(dump.loop->scratch, dump)) return lua_tostring(dump.loop->scratch, -1);
   return "\n  (not enough memory to list the tasks)";
 }
 
 void dump_print(Loop *loop) {
   size_t count = loop->tasks;
-  report("%zu task%s%s", count, plural(count), push_for_report(loop, &loop->root->block.scope));
+  report("%zu task%s%s", count, plural(count), push_for_report(of_all_tasks(loop)));
   lua_pop(loop->scratch, 1);
 }
 
 void dump_deadlock(Loop *loop, Scope *top, const char *reason) {
-  report("deadlock: %s%s", reason, push_for_report(loop, top));
+  Dump dump = {.loop = loop, .top = top, .is_deadlock = true};
+  report("deadlock: %s%s", reason, push_for_report(dump));
   lua_pop(loop->scratch, 1);
 }

@@ -29,7 +29,8 @@ static bool park(Monitor *monitor) {
   monitor->watched_switches = atomic_load_explicit(&monitor->loop->switches, memory_order_relaxed);
   monitor->is_parked = monitor->watched_switches == before;
   if (monitor->is_parked && monitor->is_asleep) return true;
-  return monitor->is_parked = false;
+  monitor->is_parked = false;
+  return false;
 }
 
 static Nanoseconds watch(Watchdog *watchdog) {

@@ -174,7 +174,7 @@ void recorder_stop(Loop *loop) {
   }
   loop->recorder = NULL;
   if (recorder->trace != NULL) trace_close(recorder->trace);
-  if (recorder->timeline != NULL) timeline_print(recorder->timeline, loop->spawned, now);
+  if (recorder->timeline != NULL) timeline_print(recorder->timeline, loop->spawned);
   timeline_free(recorder->timeline);
   free(recorder->tracks);
   free(recorder);

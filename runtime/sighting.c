@@ -1,13 +1,13 @@
 #include "runtime/sighting.h"
 
 #include <lauxlib.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "runtime/group.h"
 #include "runtime/probe.h"
 #include "runtime/task.h"
+#include "runtime/text.h"
 #include "runtime/traceback.h"
 
 #define MOST_CALLERS 4
@@ -18,14 +18,6 @@
 
 #define SET(field, ...) ((void)snprintf(field, sizeof(field), __VA_ARGS__))
 #define APPEND(field, ...) text_append(field, sizeof(field), __VA_ARGS__)
-
-void text_append(char *text, size_t size, const char *format, ...) {
-  size_t used = strlen(text);
-  va_list arguments;
-  va_start(arguments, format);
-  (void)vsnprintf(text + used, size - used, format, arguments);
-  va_end(arguments);
-}
 
 void site_find(lua_State *L, Site *site) {
   lua_Debug frame;

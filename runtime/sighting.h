@@ -37,8 +37,4 @@ void sighting_name_tasks(lua_State *L, Loop *loop, Sighting *sighting, int waite
 /* Fills in `waiters` without names. From any thread. */
 void sighting_sketch_waiters(Sighting *sighting, int waiters);
 
-/* Appends to the string in `text`, as much as fits. */
-void text_append(char *text, size_t size, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-
 #endif

@@ -1,8 +1,6 @@
 /* The loop's side of the blocking report. */
 #include "runtime/stall.h"
 
-#include <string.h>
-
 #include "runtime/monitor_parts.h"
 #include "runtime/task.h"
 
@@ -50,23 +48,6 @@ static bool awaits_io(const Loop *loop) {
   return loop->waiting[SOURCE_WORK] + loop->waiting[SOURCE_PEER] > 0;
 }
 
-/* Shortens a chunk's name as Lua does, which cannot be asked here. */
-static void copy_label(Glimpse *glimpse, const Task *task) {
-  const char *label = task->label != NULL ? task->label : "?";
-  bool is_chunk = task->label != NULL && task->label_line > 0;
-  bool is_file = is_chunk && *label == '@';
-  if (is_chunk) label = *label == '@' || *label == '=' ? label + 1 : "[string]";
-  size_t length = strlen(label), start = 0;
-  if (is_file && length >= LUA_IDSIZE) {
-    memcpy(glimpse->label, "...", start = 3);
-    label += length - (LUA_IDSIZE - 1 - start);
-  }
-  length = strnlen(label, sizeof glimpse->label - 1 - start);
-  memcpy(glimpse->label + start, label, length);
-  glimpse->label[start + length] = '\0';
-  glimpse->label_line = is_chunk ? task->label_line : 0;
-}
-
 void stall_glimpse(Monitor *monitor, void *context) {
   Stall *stall = &monitor->stall;
   Glimpse *glimpse = &stall->glimpse;
@@ -75,7 +56,7 @@ void stall_glimpse(Monitor *monitor, void *context) {
   glimpse->step = task != NULL ? monitor_step(monitor) : 0;
   glimpse->call = stall->call_step == glimpse->step ? stall->call : NULL;
   if (glimpse->call != NULL) glimpse->site = stall->call_site;
-  if (glimpse->step != 0) copy_label(glimpse, task);
+  if (glimpse->step != 0) census_copy_label(&glimpse->label, task);
   glimpse->awaits_io = awaits_io(monitor->loop);
   Restart restart = glimpse->restart;
   stall->glimpse_time = clock_real();

@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 
+#include "runtime/census.h"
 #include "runtime/loop_finder.h"
 #include "runtime/restart.h"
 #include "runtime/stall_log.h"
@@ -35,8 +36,7 @@ typedef struct Glimpse {
   uint64_t step;
   const BlockingCall *call;
   Site site;
-  char label[96];
-  int label_line;
+  Label label;
   bool awaits_io;
   Restart restart;
 } Glimpse;

@@ -1,12 +1,14 @@
 #include "runtime/stall_log.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "runtime/report.h"
+#include "runtime/text.h"
 
 /* Code made by `load` has no end of lines. Past this many, a line is reported each time. */
 #define MOST_OFFENDERS 1000
@@ -67,27 +69,23 @@ static void read_line(FILE *file, int line, char *text, size_t size) {
 }
 
 /* Text from the user must not break the report's lines, or drive a terminal. */
-static void add_plain(Text *text, const char *words) {
-  size_t start = strlen(text->bytes);
-  APPEND(text, "%s", words);
-  for (char *byte = text->bytes + start; *byte != '\0'; byte++)
-    if ((unsigned char)*byte < ' ' || *byte == '\x7f') *byte = ' ';
+static void add_fitted(Text *text, const char *words, int columns) {
+  char line[sizeof text->bytes];
+  text_fit(line, sizeof line, columns, words, strlen(words));
+  APPEND(text, "%s", line);
 }
+
+static void add_plain(Text *text, const char *words) { add_fitted(text, words, INT_MAX); }
 
 static void add_excerpt(Text *text, const Site *site) {
   FILE *file = open_source(site->path);
   if (file == NULL) return;
-  char line[EXCERPT_WIDTH + 4];
-  read_line(file, site->line, line, EXCERPT_WIDTH + 2);
+  char line[4 * EXCERPT_WIDTH + 8];
+  read_line(file, site->line, line, sizeof line);
   (void)fclose(file); /* it was only read */
-  size_t end = strlen(line);
-  if (end == 0) return;
-  if (end > EXCERPT_WIDTH) {
-    for (end = EXCERPT_WIDTH; end > 0 && (line[end] & 0xC0) == 0x80;) end--; /* whole characters */
-    memcpy(line + end, "...", 4);
-  }
+  if (*line == '\0') return;
   APPEND(text, "\n  %4d | ", site->line);
-  add_plain(text, strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? line + 3 : line);
+  add_fitted(text, strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? line + 3 : line, EXCERPT_WIDTH);
 }
 
 /* Without printf's decimal point, which follows the locale. */

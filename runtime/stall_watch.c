@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "runtime/monitor_parts.h"
+#include "runtime/text.h"
 
 /* A probe that has not fired by then is taken to be behind a C call. */
 #define ANSWER_TIME (50 * MILLISECOND)
@@ -114,9 +115,9 @@ static void describe_glimpse(const Glimpse *glimpse, int waiters, Sighting *sigh
   *sighting = (Sighting){.advice = call->advice};
   if (glimpse->call != NULL) sighting->site = glimpse->site;
   text_append(sighting->culprit, sizeof sighting->culprit, "%s", call->name);
-  text_append(sighting->task, sizeof sighting->task, "%s", glimpse->label);
-  if (glimpse->label_line > 0)
-    text_append(sighting->task, sizeof sighting->task, ":%d", glimpse->label_line);
+  text_append(sighting->task, sizeof sighting->task, "%s", glimpse->label.text);
+  if (glimpse->label.line > 0)
+    text_append(sighting->task, sizeof sighting->task, ":%d", glimpse->label.line);
   sighting_sketch_waiters(sighting, waiters);
 }
 

@@ -1,9 +1,18 @@
 #include "runtime/text.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #define ELLIPSIS "..."
+
+void text_append(char *text, size_t size, const char *format, ...) {
+  size_t used = strlen(text);
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(text + used, size - used, format, arguments);
+  va_end(arguments);
+}
 
 uint32_t text_read_character(const char **text, const char *end) {
   static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};

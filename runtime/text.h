@@ -20,6 +20,10 @@ size_t text_write_character(char *out, uint32_t character);
  */
 int text_fit(char *out, size_t capacity, int columns, const char *text, size_t size);
 
+/* Appends to the string in `text`, as much as fits. */
+void text_append(char *text, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
 typedef struct DurationText {
   char text[24];
 } DurationText;

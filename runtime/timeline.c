@@ -15,6 +15,8 @@ enum {
   SHARED_ROW = FIRST_ROWS + LATE_ROWS,
   CELLS = 1024,
   NAME_SIZE = 128,
+  NUMBER_SIZE = 16,
+  LEAST_NAME_COLUMNS = 3,
   LEAST_COLUMNS = 40,
   USUAL_COLUMNS = 80,
   MOST_COLUMNS = 200,
@@ -30,6 +32,7 @@ typedef struct Cell {
 typedef struct Lane {
   uint32_t number; /* of its task; 0 if it has none */
   char name[NAME_SIZE];
+  bool has_namesake;
   Nanoseconds total[PHASE_COUNT];
   Cell cells[CELLS];
 } Lane;
@@ -37,6 +40,7 @@ typedef struct Lane {
 struct Timeline {
   int shift; /* a cell is 2^shift nanoseconds, and doubles whenever the run outgrows them */
   int late_rows;
+  Nanoseconds end; /* of the last span */
   Lane lanes[SHARED_ROW + 1];
 };
 
@@ -63,6 +67,10 @@ void timeline_add_row(Timeline *timeline, const Task *task, const char *name, si
   Lane *lane = &timeline->lanes[row == SHARED_ROW ? FIRST_ROWS + timeline->late_rows++ : row];
   lane->number = task->number;
   text_fit(lane->name, NAME_SIZE, NAME_SIZE, name, size);
+  for (Lane *other = timeline->lanes; other < &timeline->lanes[SHARED_ROW]; other++) {
+    if (other != lane && other->number != 0 && strcmp(other->name, lane->name) == 0)
+      lane->has_namesake = other->has_namesake = true;
+  }
 }
 
 static Cell merge(const Cell *cells, int count) {
@@ -86,6 +94,7 @@ static void make_room(Timeline *timeline, Nanoseconds time) {
 
 void timeline_add_span(Timeline *timeline, const Span *span) {
   make_room(timeline, span->end);
+  if (span->end > timeline->end) timeline->end = span->end;
   Lane *lane = &timeline->lanes[row_of(timeline, span->task)];
   int shift = timeline->shift;
   Nanoseconds duration = span->end - span->start, size = (Nanoseconds)1 << shift;
@@ -190,17 +199,26 @@ static void draw_totals(const Chart *chart, const Lane *lane, int blank) {
     (void)fprintf(chart->out, "%*s", width + TOTAL_COLUMNS, text_of_duration(held_up).text);
 }
 
-/* A default name is a path and a line, of which the end says most. */
-static int fit_name(char *out, int columns, const char *name) {
+/* A default name is a path and a line, of which the end says most. Tasks of one name are told apart
+ * by their numbers, as in a dump. */
+static int fit_name(char *out, int columns, const Lane *lane) {
+  char number[NUMBER_SIZE] = "";
+  if (lane->has_namesake)
+    (void)snprintf(number, sizeof number, " #%lu", (unsigned long)lane->number);
+  int digits = (int)strlen(number);
+  columns = columns - digits > LEAST_NAME_COLUMNS ? columns - digits : LEAST_NAME_COLUMNS;
+  const char *name = lane->name;
   int width = text_fit(out, NAME_SIZE, NAME_SIZE, name, strlen(name));
   const char *slash = strrchr(name, '/');
   if (width > columns && slash != NULL && slash[1] != '\0') name = slash + 1;
-  return text_fit(out, NAME_SIZE, columns, name, strlen(name));
+  width = text_fit(out, NAME_SIZE - NUMBER_SIZE, columns, name, strlen(name));
+  memcpy(out + strlen(out), number, (size_t)digits + 1);
+  return width + digits;
 }
 
 static void draw_lane(const Chart *chart, const Lane *lane) {
   char name[NAME_SIZE];
-  int width = fit_name(name, chart->name_columns, lane->name);
+  int width = fit_name(name, chart->name_columns, lane);
   (void)fprintf(chart->out, "\n%s%*s", name, chart->name_columns - width + 1, "");
   int blank = draw_bar(chart, lane);
   if (chart->has_totals) draw_totals(chart, lane, blank);
@@ -235,7 +253,7 @@ static void lay_out(Chart *chart, const Timeline *timeline) {
   chart->has_totals = chart->columns >= USUAL_COLUMNS;
   for (int row = 0; row <= SHARED_ROW; row++) {
     char name[NAME_SIZE];
-    int width = fit_name(name, chart->columns / 4 + 4, timeline->lanes[row].name);
+    int width = fit_name(name, chart->columns / 4 + 4, &timeline->lanes[row]);
     if (width > chart->name_columns) chart->name_columns = width;
   }
   if (chart->name_columns < 4) chart->name_columns = 4;
@@ -251,7 +269,6 @@ static void draw(Chart *chart, Timeline *timeline, uint64_t tasks) {
   Lane *shared = &timeline->lanes[SHARED_ROW];
   unsigned long long others = tasks > FIRST_ROWS ? tasks - FIRST_ROWS - timeline->late_rows : 0;
   if (others > 0) (void)snprintf(shared->name, NAME_SIZE, "%llu more", others);
-  make_room(timeline, chart->length);
   lay_out(chart, timeline);
   (void)fprintf(chart->out, "timeline of %llu task%s", (unsigned long long)tasks,
                 tasks == 1 ? "" : "s");
@@ -263,10 +280,10 @@ static void draw(Chart *chart, Timeline *timeline, uint64_t tasks) {
   draw_legend(chart);
 }
 
-void timeline_print(Timeline *timeline, uint64_t tasks, Nanoseconds length) {
+void timeline_print(Timeline *timeline, uint64_t tasks) {
   char *text = NULL;
   size_t size;
-  Chart chart = {.out = open_memstream(&text, &size), .length = length};
+  Chart chart = {.out = open_memstream(&text, &size), .length = timeline->end};
   if (chart.out != NULL) draw(&chart, timeline, tasks);
   bool is_drawn = chart.out != NULL && fclose(chart.out) == 0;
   report("%s", is_drawn ? text : "not enough memory to draw the timeline");

@@ -17,7 +17,7 @@ void timeline_add_row(Timeline *timeline, const Task *task, const char *name, si
 
 void timeline_add_span(Timeline *timeline, const Span *span);
 
-/* Prints the chart of a run that had so many tasks, and lasted `length`. */
-void timeline_print(Timeline *timeline, uint64_t tasks, Nanoseconds length);
+/* Prints the chart of a run that had so many tasks. */
+void timeline_print(Timeline *timeline, uint64_t tasks);
 
 #endif

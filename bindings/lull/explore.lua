@@ -7,7 +7,9 @@ local core = import "native.core"
 ---@return string
 local function describe(err)
   local has_text = type(err) == "table" and type(rawget(err, "message")) == "string"
-  return has_text and err.message or tostring(err)
+  if has_text then return err.message end
+  local ok, text = pcall(tostring, err)
+  return ok and text or ("(error object is a %s value)"):format(type(err))
 end
 
 --- Runs `fn` under one seed, and returns the account of its failure if it fails.

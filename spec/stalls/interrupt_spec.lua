@@ -22,7 +22,8 @@ describe("a signal", function()
       lull.spawn(job)
       job()
     end) print "unreachable"]]
-    for host, words in pairs { lull = { command.lull, "--slow", "0" }, ["lua5.4"] = { "lua5.4" } } do
+    local hosts = { lull = { command.lull, "--slow", "0" }, ["lua5.4"] = { "lua5.4" } }
+    for host, words in pairs(hosts) do
       it(("SIG%s cancels every task under %s, and exits %d"):format(name, host, status), function()
         local child <close> = live.start_with(words, source)
         child:expect "ready"

@@ -47,9 +47,10 @@ describe("lull.explore", function()
   it("counts a deadlock and a failure never awaited", function()
     local output = output_of [[
       print(select(2, pcall(lull.explore, 5, function() lull.queue():get() end)))
-      print(select(2, pcall(lull.explore, 5, function() lull.spawn(error, { message = "odd" }) end)))
+      local function odd() lull.spawn(error, { message = "odd" }) end
+      print(select(2, pcall(lull.explore, 5, odd)))
     ]]
-    assert.matches("^seed 1 failed: deadlock.*\nseed 1 failed: odd\n", output)
+    assert.matches("^seed 1 failed: the run ended in a deadlock\n.*\nseed 1 failed: odd\n", output)
   end)
 
   it("names the seed whatever the error value", function()

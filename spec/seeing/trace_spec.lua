@@ -49,7 +49,7 @@ describe("--trace", function()
     assert.same({ "blocking 0-3", "done" }, tasks.hog)
     assert.same({ "ready 0-3", "running 3-3", "done" }, tasks.late)
     assert.same(
-      { "running 0-0", "waiting for a timer 0-1", "ready 1-3", "running 3-3", "done" },
+      { "running 0-0", "waiting for a sleep to end 0-1", "ready 1-3", "running 3-3", "done" },
       tasks.victim
     )
     local sites = {}
@@ -110,7 +110,7 @@ describe("--trace", function()
       ]] .. call, "--virtual-time")
       assert.equal(7, result.code)
       assert.equal("blocking 2-3", last(tasks.main))
-      assert.equal("waiting for a timer 0-3", last(tasks.sleeper))
+      assert.equal("waiting for a sleep to end 0-3", last(tasks.sleeper))
       assert.same({ "ready 2-3" }, tasks.unborn)
     end)
   end
@@ -159,7 +159,10 @@ describe("--trace", function()
     local result =
       command.shell(line:format(command.quote(command.lull), command.quote(folder / "t"), source))
     assert.equal("end\n", result.stdout)
-    assert.matches("^lull: cannot write the trace to '[^\n]*': File too large[^\n]*\n$", result.stderr)
+    assert.matches(
+      "^lull: cannot write the trace to '[^\n]*': File too large[^\n]*\n$",
+      result.stderr
+    )
     assert.is_true(#read_events(folder / "t") > 1)
   end)
 

@@ -97,16 +97,17 @@ lull: script.lua:3: warning: task 'culprit' blocked the loop for 200.00 s, in lu
 
       lull.spawn({ name = "две\nстроки\27[0m %s" }, function()
         lull.blocking_sleep(200) -- ]] .. ("я"):rep(200) .. "\r\n end):await()")
-    assert.matches("task 'две строки [0m %s' blocked", stderr, 1, true)
+    assert.matches("task 'две строки?[0m %s' blocked", stderr, 1, true)
     assert.matches("3 | lull.blocking_sleep%(200%) %-%- [я]+%.%.%.\n", stderr)
     assert.is_truthy(utf8.len(stderr))
   end)
 
   local silent = {
     ["when nothing waits"] = "lull.blocking_sleep(200)",
-    ["when the only other task waits for this one"] = "lull.spawn(lull.blocking_sleep, 200):await()",
-    ["when no timer comes due"] = "lull.spawn(lull.sleep, 200) lull.sleep(0) lull.blocking_sleep(200)",
-    ["when a task becomes ready only afterwards"] = "lull.blocking_sleep(200) lull.spawn(math.abs, 1)",
+    ["when the only other task awaits this one"] = "lull.spawn(lull.blocking_sleep, 200):await()",
+    ["when no timer comes due"] = [[lull.spawn(lull.sleep, 200) lull.sleep(0)
+      lull.blocking_sleep(200)]],
+    ["when a task is ready only afterwards"] = "lull.blocking_sleep(200) lull.spawn(math.abs, 1)",
     ["for a step of exactly `slow`"] = "lull.spawn(math.abs, 1) lull.blocking_sleep(100)",
   }
   for name, source in pairs(silent) do
@@ -269,7 +270,7 @@ describe("the blocking report, in real time,", function()
     local stuck = {
       ["an endless loop"] = { live.spin, "script.lua:2: warning: task 'main' .* in a Lua loop" },
       ["an endless loop in virtual time"] = { live.spin, "script.lua:2: ", "--virtual-time" },
-      ["a blocking sleep"] = { "lull.blocking_sleep(1000)", "script.lua:2: .* lull.blocking_sleep" },
+      ["a blocking sleep"] = { "lull.blocking_sleep(999)", "script.lua:2: .* lull.blocking_sleep" },
     }
     if not live.defers_signals then
       stuck["os.execute"] = {
