@@ -186,6 +186,8 @@ static int signal_open(lua_State *L) {
   sigemptyset(&wanted);
   for (int index = 1; index == 1 || index <= lua_gettop(L); index++)
     sigaddset(&wanted, check_signal(L, index));
+  if (loop_of(L)->is_worker)
+    raise_misuse(L, "'%s' cannot be called in a worker, which has no loop", function_name(L));
   uv_loop_t *uv = loop_open_io(L, loop_of(L));
   SignalWatcher *watcher = object_new(L, &watcher_type, sizeof *watcher, 0);
   SignalQueue *queue = calloc(1, sizeof *queue);

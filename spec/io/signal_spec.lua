@@ -112,6 +112,12 @@ describe("lull.signal", function()
     assert.same({ code = 0, stdout = "SIGHUP\nSIGHUP\n", stderr = "" }, result)
   end)
 
+  it("is refused in a worker, which could never wait for it", function()
+    local result = command.script [[lull.to_thread(function()
+      require "lull.signal".open "SIGHUP" end)]]
+    assert.matches("script.lua:2: 'open' cannot be called in a worker", result.stderr, 1, true)
+  end)
+
   it("fails with a code when descriptors have run out", function()
     local source = [[
       local signal, watchers = require "lull.signal", {}
