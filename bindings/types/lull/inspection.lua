@@ -9,8 +9,9 @@ local lull = {}
 function lull.tasks() end
 
 --- The tree of live tasks as text: what each waits for, where and for how long, who holds each
---- lock, and the failed tasks that nobody has awaited. Many alike tasks are counted on one line.
---- SIGUSR1 prints the same on stderr. The text is for people to read, and its form may change.
+--- lock, a cycle of waits if there is one, and the failed tasks that nobody has awaited. Many alike
+--- tasks are counted on one line. SIGUSR1 prints the same on stderr. The text is for people to
+--- read, and its form may change.
 ---@return string text
 function lull.dump() end
 
