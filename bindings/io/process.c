@@ -42,7 +42,10 @@ static const ObjectType process_type;
 
 static int push_status(lua_State *L, const Process *process) {
   const Child *child = process->child;
-  if (child->error != 0) return outside_failure(L, -child->error, "%s", process->name);
+  if (child->is_status_lost)
+    return outside_failure_as(
+        L, "ECHILD", "%s: its status is lost: SIGCHLD is ignored, or other code has reaped it",
+        process->name);
   int signal = WIFSIGNALED(child->status) ? WTERMSIG(child->status) : 0;
   int code = signal != 0 ? 128 + signal : WEXITSTATUS(child->status);
   lua_createtable(L, 0, 4);

@@ -102,7 +102,7 @@ static void *reap(void *argument) {
   siginfo_t ignored;
   TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)child->pid, &ignored, WEXITED | WNOWAIT));
   pthread_mutex_lock(&child->mutex);
-  if (waitpid(child->pid, &child->status, WNOHANG) != child->pid) child->error = ECHILD;
+  child->is_status_lost = waitpid(child->pid, &child->status, WNOHANG) != child->pid;
   child->is_reaped = true;
   pthread_mutex_unlock(&child->mutex);
   signal_group(child, 0);

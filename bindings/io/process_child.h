@@ -38,7 +38,7 @@ typedef struct Child {
 
   /* Set once it has ended. */
   int status; /* as from waitpid */
-  int error;  /* or the errno value for a status that somebody else took */
+  bool is_status_lost;
 } Child;
 
 /* Takes charge of a child that has just started. Returns 0; or an errno value, having killed it. */

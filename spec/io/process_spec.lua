@@ -229,6 +229,12 @@ describe("process.spawn", function()
     assert.same({ nil, "exit", 7 }, { other:close() })
   end)
 
+  it("says why there is no status when SIGCHLD is ignored", function()
+    local source = [[print(require("lull.process").spawn({ "true" }):wait())]]
+    local result = command.run { "env", "--ignore-signal=CHLD", command.lull, "-e", source }
+    assert.matches("^nil\ttrue: its status is lost: SIGCHLD is ignored.*\tECHILD\n$", result.stdout)
+  end)
+
   it("reaps a child that nobody waits for", function()
     local pid = spawn("read line").pid
     storage.eventually(function()
