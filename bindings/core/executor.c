@@ -50,13 +50,14 @@ static bool may_block(FILE *file) {
   return fstat(fileno(file), &status) == 0 && !S_ISREG(status.st_mode);
 }
 
-/* `io.popen` flushes every file of every thread, and would wait for the lock of one on which a job
- * is blocked. A file that the job only reads needs no lock: nobody else can use it, and it has
- * nothing to flush. */
+/* `io.popen` and the program's exit flush every file of every thread, and would wait for the lock
+ * of one on which a job is blocked. A file that the job only reads needs no lock: nobody else can
+ * use it, and it has nothing to flush. Each opener gives its file last. */
 static int open_without_lock(lua_State *L) {
   int count = overrides_call_original(L);
-  const luaL_Stream *stream = luaL_testudata(L, -count, LUA_FILEHANDLE);
-  if (stream != NULL && !__fwritable(stream->f) && may_block(stream->f))
+  const luaL_Stream *stream = luaL_testudata(L, -1, LUA_FILEHANDLE);
+  if (stream == NULL || stream->closef == NULL || stream->f == stdin) return count;
+  if (!__fwritable(stream->f) && may_block(stream->f))
     __fsetlocking(stream->f, FSETLOCKING_BYCALLER);
   return count;
 }
@@ -78,6 +79,8 @@ static int prepare_state(lua_State *L) {
   luaL_requiref(L, "lull", luaopen_lull, false);
   unlock_files_from(L, "open");
   unlock_files_from(L, "popen");
+  unlock_files_from(L, "lines");
+  unlock_files_from(L, "input");
   lua_pushglobaltable(L);
   lua_createtable(L, 0, 1);
   lua_getglobal(L, "require");

@@ -1,5 +1,8 @@
 #include "bindings/core/thread_worker.h"
 
+#include <stdio_ext.h>
+#include <stdlib.h>
+
 #include "bindings/core/executor.h"
 #include "runtime/nudge.h"
 
@@ -33,7 +36,14 @@ static void receive_nudge(Nudge *nudge) {
   if (running != NULL) lua_sethook(running, stop_hook, LUA_MASKCOUNT, 1);
 }
 
+void thread_workers_allow_exit(void) { __fsetlocking(stdin, FSETLOCKING_BYCALLER); }
+
+/* Should this fail, C's `exit` may wait for a job's input. */
+static void arrange_exit(void) { (void)atexit(thread_workers_allow_exit); }
+
 static int open_worker(Worker *worker) {
+  static uv_once_t once = UV_ONCE_INIT;
+  uv_once(&once, arrange_exit);
   ThreadWorker *self = (ThreadWorker *)worker;
   self->nudge.receive = receive_nudge;
   self->unwatched = 1;

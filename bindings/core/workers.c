@@ -44,6 +44,7 @@ static size_t default_size(const Workers *workers, const WorkerKind *kind) {
 }
 
 static void exit_workers(ExitHook *hook) {
+  thread_workers_allow_exit();
   crew_exit(CONTAINER_OF(hook, Workers, exit_hook)->crew);
 }
 

@@ -104,6 +104,36 @@ describe("a program that a thread's job starts", function()
 end)
 
 describe("a job that is blocked on a read", function()
+  -- Its input is a FIFO that the script itself keeps open. The read has begun once the job has
+  -- taken more than a FIFO holds.
+  local blocked = [[
+    local lull, fifo = require "lull", os.getenv "FIFO"
+    lull.run(function()
+      lull.spawn({ daemon = true }, lull.to_thread, function() %s end)
+      assert(require("lull.fs").write(fifo, ("x"):rep(1 << 21)))
+      io.write "leaving"
+      %s
+    end)]]
+
+  for _, read in ipairs { "io.read()", "io.lines(fifo)()", "io.input(fifo):read()" } do
+    it("in " .. read .. " does not hold up the program's end", function()
+      local folder <close> = command.folder()
+      local line = 'export FIFO=%s; test -p "$FIFO" || mkfifo "$FIFO"; exec %s -e %s <>"$FIFO"'
+      for _, program in ipairs { command.lull, "lua5.4" } do
+        for ending, code in pairs { [""] = 0, ["os.exit(3)"] = 3, ["os.exit(4, true)"] = 4 } do
+          local result = command.shell(
+            line:format(
+              command.quote(folder / "fifo"),
+              command.quote(program),
+              command.quote(blocked:format(read, ending))
+            )
+          )
+          assert.same({ code = code, stdout = "leaving", stderr = "" }, result)
+        end
+      end
+    end)
+  end
+
   it("does not hold up io.popen elsewhere", function()
     local result = command.script [[
       local workers, fifo = require "spec.support.workers", arg[0] .. ".fifo"
