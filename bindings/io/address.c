@@ -60,8 +60,7 @@ static bool set_option(int descriptor, int level, int name, int value) {
 static bool set_options(int descriptor, int family, int type) {
   if (family == AF_INET6 && !set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0)) return false;
   if (family == AF_UNIX || type != SOCK_STREAM) return true;
-  return set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
-         set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
+  return set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
 int address_open_socket(const Address *address, int type) {

@@ -25,7 +25,7 @@ static int collect(lua_State *L) {
   return 0;
 }
 
-static const luaL_Reg metamethods[] = {{"__gc", collect}, {NULL, NULL}};
+static const luaL_Reg metamethods[] = {{"__gc", collect}, {"__close", collect}, {NULL, NULL}};
 static const ObjectType holder_type = {"lull.Errand", NULL, metamethods};
 
 void *errand_new(lua_State *L, size_t size, void (*release)(Errand *errand)) {

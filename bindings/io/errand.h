@@ -1,5 +1,5 @@
 /* A request on libuv's threads, for which one task waits. A userdata holds it; it is freed when
- * that has been collected and the request has ended, whichever comes last. */
+ * that has been closed or collected and the request has ended, whichever comes last. */
 #ifndef LULL_BINDINGS_IO_ERRAND_H
 #define LULL_BINDINGS_IO_ERRAND_H
 

@@ -46,11 +46,36 @@ static void remove_file(const Listener *listener) {
   if (file.st_dev == listener->device && file.st_ino == listener->inode) unlink(listener->name);
 }
 
+/* Whether the path is a socket that nothing is bound to, as a killed server leaves it. A datagram
+ * socket does the asking, so that a live server sees no connection. */
+static bool is_abandoned(const Address *address) {
+  struct stat file;
+  if (lstat(address->local.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode)) return false;
+  int probe = address_open_socket(address, SOCK_DGRAM);
+  if (probe < 0) return false;
+  bool is_refused = connect(probe, &address->any, address->size) < 0 && errno == ECONNREFUSED;
+  close(probe);
+  return is_refused;
+}
+
+/* The connections of the port's last server may linger for a minute. */
+static int claim_port(int descriptor, Address *address) {
+  if (setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0) return -errno;
+  return address_bind(address, descriptor);
+}
+
+static int claim_path(Listener *listener, int descriptor, Address *address) {
+  if (is_abandoned(address)) unlink(address->local.sun_path);
+  int status = address_bind(address, descriptor);
+  if (status == 0) note_file(listener);
+  return status;
+}
+
 static int start_listening(Listener *listener, uv_loop_t *uv, Address *address) {
   int descriptor = address_open_socket(address, SOCK_STREAM);
   if (descriptor < 0) return descriptor;
-  int status = address_bind(address, descriptor);
-  if (status == 0 && address->any.sa_family == AF_UNIX) note_file(listener);
+  int status = address->any.sa_family == AF_UNIX ? claim_path(listener, descriptor, address)
+                                                 : claim_port(descriptor, address);
   if (status == 0 && listen(descriptor, SOMAXCONN) < 0) status = -errno;
   if (status == 0) status = watch_open(uv, descriptor, on_pending, listener, &listener->watch);
   if (status == 0) return 0;

@@ -55,6 +55,7 @@ static int push_output(Stream *stream) {
   }
   int status = kind->flush != NULL ? kind->flush(transport) : 0;
   if (status < 0 || !stream->ending || stream->ended) return status;
+  stream->only_end_is_left = true;
   if (kind->shutdown != NULL) status = kind->shutdown(transport);
   stream->ended = status == 0;
   return status;
@@ -118,9 +119,11 @@ int stream_shutdown(Stream *stream) {
   return stream_flush(stream);
 }
 
+/* Room for output, when the stream has none, was asked for by a read: a handshake has to send. */
 void stream_notify(Stream *stream, int events) {
+  bool concerns_readers = (events & UV_READABLE) != 0 || !stream->flushing;
   if (stream->flushing) continue_flush(stream);
-  if ((events & UV_READABLE) != 0) wait_wake_all(&stream->readers, 0);
+  if (concerns_readers) wait_wake_all(&stream->readers, 0);
 }
 
 /* Input. */
@@ -133,6 +136,7 @@ int stream_fill(Stream *stream) {
   ssize_t count = stream->transport->kind->read(stream->transport, chunk, sizeof chunk);
   if (count > 0 && !bytes_append(&stream->input, chunk, (size_t)count)) count = UV_ENOMEM;
   if (count < 0 && count != UV_EAGAIN) stream->input_error = (int)count;
+  if (count != UV_EAGAIN) wait_wake_all(&stream->readers, 0); /* no event will tell them of it */
   if (stream->flushing) continue_flush(stream); /* the read may have ended a handshake */
   return count < 0 ? (int)count : 0;
 }
@@ -161,7 +165,8 @@ void stream_close(Stream *stream, bool abort) {
   Transport *transport = stream->transport;
   if (transport == NULL) return;
   stream->transport = NULL;
-  transport->kind->close(transport, abort || stream->flushing || stream->output_error < 0);
+  bool drops_output = stream->flushing && !stream->only_end_is_left;
+  transport->kind->close(transport, abort || drops_output || stream->output_error < 0);
   stream->flushing = false;
   bytes_clear(&stream->output);
   stream_turn_away(stream);

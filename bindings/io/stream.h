@@ -49,6 +49,8 @@ typedef struct TransportKind {
   /* Optional. Ends the output, after all of it was flushed. Asked again after UV_EAGAIN. Without
    * it, the `shutdown` method closes the stream, which is how a pipe's reader sees the end. */
   int (*shutdown)(Transport *transport);
+  /* Optional. Whether the peer would take a close without a shutdown for a broken connection. */
+  bool (*owes_shutdown)(const Transport *transport);
   /* Frees the transport, now or when its requests end; it may not use its stream again. With
    * `abort`, the peer should learn that the output was cut short. */
   void (*close)(Transport *transport, bool abort);
@@ -81,7 +83,8 @@ struct Stream {
   int output_error;     /* lasts */
   int port;             /* the peer's, or 0 */
   WaitSource source;
-  bool flushing;  /* some output has not reached the system */
+  bool flushing; /* some output, or its end, has not reached the system */
+  bool only_end_is_left;
   bool ending;    /* the output is shut down, or will be once flushed */
   bool ended;     /* the transport has done so */
   bool is_closed; /* to its users: the transport may still be flushing */

@@ -14,6 +14,9 @@
 /* The bytes that may move before the loop has a turn, however fast the peer is. */
 #define BURST_LIMIT ((size_t)1024 * 1024)
 
+/* A write this small is exempt, so that TLS can still send a notice as it closes. */
+#define SMALL_WRITE 64
+
 typedef struct Descriptor {
   Transport transport;
   Watch *watch;
@@ -21,6 +24,7 @@ typedef struct Descriptor {
   int spent;    /* the events that a short count showed to be over, which saves asking */
   DescriptorKind kind;
   bool connecting;
+  bool was_reset; /* the system says so once, and if a write hears it, reads see a plain end */
 } Descriptor;
 
 static void on_ready(void *owner, int events) {
@@ -31,13 +35,14 @@ static void on_ready(void *owner, int events) {
 }
 
 /* A shared descriptor may be blocking, so it is used only when the system calls it ready. */
-static bool is_worth_trying(const Descriptor *self, int event) {
-  if ((self->spent & event) != 0 || self->burst >= BURST_LIMIT) return false;
+static bool is_worth_trying(const Descriptor *self, int event, bool is_small) {
+  if ((self->spent & event) != 0 || (self->burst >= BURST_LIMIT && !is_small)) return false;
   return self->kind != DESCRIPTOR_SHARED || watch_is_ready(self->watch, event);
 }
 
 /* Turns the count of a system call that was to move `size` bytes into the transport's result. */
 static ssize_t account(Descriptor *self, int event, ssize_t count, size_t size) {
+  if (count < 0 && errno == ECONNRESET) self->was_reset = true;
   if (count < 0 && errno != EAGAIN && errno != EINTR) return -errno;
   if (count <= 0 || (size_t)count < size) self->spent |= event;
   if (count <= 0) return watch_await(self->watch, event);
@@ -47,9 +52,13 @@ static ssize_t account(Descriptor *self, int event, ssize_t count, size_t size) 
 
 static ssize_t descriptor_read(Transport *transport, char *into, size_t size) {
   Descriptor *self = (Descriptor *)transport;
-  if (!is_worth_trying(self, UV_READABLE)) return watch_await(self->watch, UV_READABLE);
-  ssize_t count = read(self->watch->descriptor, into, size);
-  return count == 0 ? UV_EOF : account(self, UV_READABLE, count, size);
+  if (!is_worth_trying(self, UV_READABLE, false)) return watch_await(self->watch, UV_READABLE);
+  int descriptor = self->watch->descriptor;
+  /* `recv` goes past the kernel's checks for files. */
+  ssize_t count = self->kind == DESCRIPTOR_SOCKET ? recv(descriptor, into, size, 0)
+                                                  : read(descriptor, into, size);
+  if (count == 0) return self->was_reset ? UV_ECONNRESET : UV_EOF;
+  return account(self, UV_READABLE, count, size);
 }
 
 /* Only sockets have a flag against SIGPIPE, and its action is the whole process's, which `print`
@@ -76,7 +85,8 @@ static ssize_t write_to_socket(int descriptor, struct iovec *vector, int count) 
 
 static ssize_t descriptor_write(Transport *transport, const uv_buf_t *pieces, size_t count) {
   Descriptor *self = (Descriptor *)transport;
-  if (!is_worth_trying(self, UV_WRITABLE)) return watch_await(self->watch, UV_WRITABLE);
+  bool is_small = count == 1 && pieces->len <= SMALL_WRITE;
+  if (!is_worth_trying(self, UV_WRITABLE, is_small)) return watch_await(self->watch, UV_WRITABLE);
   /* A pipe that is ready takes PIPE_BUF bytes without blocking. */
   size_t most = self->kind == DESCRIPTOR_SHARED ? PIPE_BUF : BURST_LIMIT, size = 0;
   struct iovec vector[STREAM_PIECES];

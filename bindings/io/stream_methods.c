@@ -126,12 +126,20 @@ static int finish_close(lua_State *L, Task *task) {
   return succeed(L);
 }
 
+static void pay_shutdown(Stream *stream) {
+  const Transport *transport = stream->transport;
+  if (transport == NULL || transport->kind->owes_shutdown == NULL) return;
+  if (transport->kind->owes_shutdown(transport)) (void)stream_shutdown(stream);
+}
+
 static int close_stream(lua_State *L, Stream *stream, bool may_flush) {
   static const WaitKind kinds[SOURCE_COUNT] =
       STREAM_WAIT_KINDS(.name = "a stream to flush and close", .finish = finish_close,
                         .undo = abandon);
   Task *task = stream->loop->current;
-  if (!may_flush || !stream->flushing || task == NULL || task_is_cancelled(task)) {
+  may_flush = may_flush && task != NULL && !task_is_cancelled(task);
+  if (may_flush && wait_is_possible(L, stream->loop)) pay_shutdown(stream);
+  if (!may_flush || !stream->flushing) {
     stream_close(stream, false);
     return succeed(L);
   }
@@ -174,18 +182,13 @@ static int describe(lua_State *L) {
   return outside_describe(L, stream_type.name, stream->name, stream->is_closed);
 }
 
-static const luaL_Reg methods[] = {{"read", stream_read},
-                                   {"read_exactly", stream_read_exactly},
-                                   {"read_line", stream_read_line},
-                                   {"read_all", stream_read_all},
-                                   {"lines", stream_lines},
-                                   {"seek", stream_seek},
-                                   {"write", method_write},
-                                   {"shutdown", method_shutdown},
-                                   {"close", method_close},
-                                   {"abort", method_abort},
-                                   {"peer", method_peer},
-                                   {NULL, NULL}};
+static const luaL_Reg methods[] = {
+    {"read", stream_read},           {"read_exactly", stream_read_exactly},
+    {"read_line", stream_read_line}, {"read_all", stream_read_all},
+    {"lines", stream_lines},         {"seek", stream_seek},
+    {"write", method_write},         {"shutdown", method_shutdown},
+    {"close", method_close},         {"abort", method_abort},
+    {"peer", method_peer},           {NULL, NULL}};
 
 static const luaL_Reg metamethods[] = {
     {"__close", leave_block}, {"__gc", collect}, {"__tostring", describe}, {NULL, NULL}};

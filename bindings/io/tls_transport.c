@@ -197,6 +197,11 @@ static int send_close_notice(Tls *tls) {
 /* The notice is the end of the output; the socket stays open both ways, for TLS's own messages. */
 static int tls_shutdown(Transport *transport) { return send_close_notice((Tls *)transport); }
 
+static bool tls_owes_shutdown(const Transport *transport) {
+  const Tls *tls = (const Tls *)transport;
+  return tls->is_established && tls->error == 0;
+}
+
 static void free_tls(Tls *tls) {
   tls->openssl->SSL_free(tls->session);
   free(tls);
@@ -212,8 +217,13 @@ static void tls_close(Transport *transport, bool abort) {
   free_tls(tls);
 }
 
-static const TransportKind tls_kind = {tls_read,     tls_write, tls_flush,
-                                       tls_shutdown, tls_close, tls_explain};
+static const TransportKind tls_kind = {.read = tls_read,
+                                       .write = tls_write,
+                                       .flush = tls_flush,
+                                       .shutdown = tls_shutdown,
+                                       .owes_shutdown = tls_owes_shutdown,
+                                       .close = tls_close,
+                                       .explain = tls_explain};
 
 /* SSL_set1_host takes addresses too, but those may not be sent as the server's name. */
 static bool expect_host(const OpenSsl *openssl, SSL *session, const char *host) {

@@ -114,14 +114,14 @@ local function connect_to_any(addresses, port, host)
     for index, address in ipairs(addresses) do
       local attempt = group:spawn({ name = "connect to " .. address }, function()
         local stream, message, code = native.connect(address, port, host)
-        connected[#connected + 1], failures[index] = stream, { message, code }
+        connected[#connected + 1], failures[index] = stream, { message = message, code = code }
         if stream then group:cancel() end
       end)
       lull.try(lull.timeout, HEAD_START, attempt.await, attempt)
     end
   end)
   if connected[1] then return table.remove(connected, 1) end
-  return nil, table.unpack(failures[1])
+  return nil, failures[1].message, failures[1].code
 end
 
 function net.connect(host, port, options)
@@ -132,6 +132,8 @@ function net.connect(host, port, options)
     settings, message, code = client_settings(tls)
     if not settings then return nil, message, code end
   end
+  -- The collector cannot see how large settings are, so they are not left to it.
+  local _ <close> = settings ~= system_settings and settings
   addresses, message, code = net.resolve(host)
   if not addresses then return nil, message, code end
   stream, message, code = connect_to_any(addresses, port, host)

@@ -35,11 +35,12 @@ function net.listen(host, port, options) end
 ---@return string? code
 function net.connect_unix(path) end
 
---- Makes a Unix socket and listens on it. Closing the listener removes the file.
+--- Makes a Unix socket and listens on it. Closing the listener removes the file. A socket that a
+--- killed server left there is replaced.
 ---@param path string
 ---@return lull.Listener? listener
 ---@return string? message
----@return string? code `"EADDRINUSE"` if the path exists.
+---@return string? code `"EADDRINUSE"` if anything else has the path.
 function net.listen_unix(path) end
 
 --- Opens a UDP socket.
