@@ -24,9 +24,12 @@ end, { idle = 3600 })
 SAMPLES = 12
 
 
-def resident_mib(process):
+def peak_mib(process):
+    """The most resident memory since the last call. A glance would catch the collector anywhere in
+    its cycle."""
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
+    Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
 def ask(connection):
@@ -41,21 +44,21 @@ def ask(connection):
 
 
 def load(server, port, seconds):
-    """Returns wrk's report, and the server's memory at even steps."""
+    """Returns wrk's report, and the server's peak memory in each of some even steps."""
     command = ["wrk", "-t1", "-c64", f"-d{seconds}s", f"http://127.0.0.1:{port}/"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
         samples = []
         for _ in range(SAMPLES):
             time.sleep(seconds / SAMPLES)
-            samples.append(resident_mib(server))
+            samples.append(peak_mib(server))
         return wrk.stdout.read(), samples
 
 
 def soak(server, count, seconds):
     port = int(server.stdout.readline())
-    empty = resident_mib(server)
+    empty = peak_mib(server)
     idle = [ask(socket.create_connection(("127.0.0.1", port), 30)) for _ in range(count)]
-    held = resident_mib(server)
+    held = peak_mib(server)
     print(f"{count} idle connections: {held:.1f} MiB, {(held - empty) * 1024 / count:.1f} KiB each")
 
     report, samples = load(server, port, seconds)
@@ -63,7 +66,7 @@ def soak(server, count, seconds):
     if not total or re.search("Non-2xx|Socket errors", report):
         sys.exit(f"requests failed:\n{report}")
     print(f"{total[1]} requests in {seconds} s, none failed")
-    print("MiB under load:", *(f"{sample:.1f}" for sample in samples))
+    print("peak MiB under load:", *(f"{sample:.1f}" for sample in samples))
 
     for connection in idle:
         ask(connection).close()
