@@ -3,7 +3,7 @@
 #include "runtime/dump.h"
 #include "runtime/group.h"
 #include "runtime/report.h"
-#include "runtime/task.h"
+#include "runtime/wait.h"
 
 /* The run that the only task of `run` is waiting for, if that is all there is in `run`. */
 static Group *only_inner_run(Group *run) {
@@ -25,10 +25,21 @@ static Scope *find_victim(Loop *loop) {
   return &run->block.scope;
 }
 
+/* The last one in the walk has none below it. */
+static void cancel_last_resort(Scope *victim) {
+  Task *last = NULL;
+  for (Scope *scope = victim; scope != NULL; scope = scope_walk(scope, victim, true)) {
+    Task *task = scope->inner == NULL ? scope->task : NULL;
+    if (task != NULL && task->wait.kind->is_last_resort) last = task;
+  }
+  if (last != NULL) wait_wake(last, OUTCOME_CANCELLED);
+}
+
 void deadlock_break(Loop *loop, const char *reason) {
   Scope *victim = find_victim(loop);
   dump_deadlock(loop, victim, reason);
   scope_cancel_through_shields(victim);
+  if (loop->first_ready == NULL) cancel_last_resort(victim);
   if (loop->first_ready != NULL) return;
   report("no task can be cancelled out of this deadlock; exiting");
   loop_exit(loop, 1);

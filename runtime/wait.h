@@ -32,6 +32,8 @@ typedef struct WaitKind {
   bool hands_over;
   /* Cancellation neither ends this wait nor is raised by it. */
   bool uninterruptible;
+  /* Except by a deadlock that nothing else can break. For a wait that may be part of a cycle. */
+  bool is_last_resort;
   /* Runs in the task, on the waiting function's stack, and returns as that function would. It may
    * raise or wait again. NULL returns nothing. */
   int (*finish)(lua_State *L, Task *task);

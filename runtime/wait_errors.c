@@ -35,7 +35,7 @@ void wait_refuse(lua_State *L, Loop *loop, const char *name) {
   if (loop->is_worker) raise_misuse(L, "'%s' cannot wait in a worker, which has no loop", name);
   if (loop->root == NULL)
     raise_misuse(L, "'%s' cannot wait outside a task: call it under lull.run", name);
-  if (loop->current == NULL || !lua_isyieldable(L))
+  if (loop->current == NULL || (loop->running == L && !lua_isyieldable(L)))
     raise_misuse(L, "'%s' cannot wait %s: Lua cannot yield across a C call%s", name,
                  describe_barrier(L),
                  loop->current == NULL ? ", and this is outside any task" : "");

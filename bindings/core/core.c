@@ -63,17 +63,13 @@ static int live_tasks(lua_State *L) {
 }
 
 int open_core(lua_State *L) {
-  static const luaL_Reg functions[] = {{"misuse", misuse},
-                                       {"check_can_wait", check_can_wait},
-                                       {"is_callable", is_callable},
-                                       {"definition", definition},
-                                       {"outcome", outcome},
-                                       {"is_daemon", is_daemon},
-                                       {"is_cancelled", is_cancelled},
-                                       {"live_tasks", live_tasks},
-                                       {"job_group", groups_call_for_jobs},
-                                       {"roster", roster_new},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"misuse", misuse},           {"check_can_wait", check_can_wait},
+      {"is_callable", is_callable}, {"call", function_call},
+      {"definition", definition},   {"outcome", outcome},
+      {"is_daemon", is_daemon},     {"is_cancelled", is_cancelled},
+      {"live_tasks", live_tasks},   {"job_group", groups_call_for_jobs},
+      {"roster", roster_new},       {NULL, NULL}};
   luaL_newlibtable(L, functions);
   functions_register(L, functions);
   return 1;

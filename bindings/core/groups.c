@@ -25,9 +25,14 @@ static int leave(lua_State *L, Task *task, bool cut_short) {
     lua_getiuservalue(L, GROUP, GROUP_FAILURE);
     failure_raise(L);
   }
-  if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
-  if (cut_short) return absorbs ? 0 : lua_error(L);
-  return lua_gettop(L) - GROUP;
+  if (!cut_short) {
+    if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
+    return lua_gettop(L) - GROUP;
+  }
+  if (!task_is_cancelled(task)) return absorbs ? 0 : lua_error(L);
+  scope_push_cancellation(L,
+                          task->scope->cancelled_by); /* passed on, so not counted as swallowed */
+  return lua_error(L);
 }
 
 static int finish_waiting(lua_State *L, Task *task);

@@ -19,6 +19,16 @@ void functions_register(lua_State *L, const luaL_Reg *functions) {
   }
 }
 
+static int return_all(lua_State *L, int status, lua_KContext context) {
+  (void)status, (void)context;
+  return lua_gettop(L);
+}
+
+int function_call(lua_State *L) {
+  lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+  return lua_gettop(L);
+}
+
 /* Its upvalues are the methods and the type's own `__index`. */
 static int index_with_fallback(lua_State *L) {
   lua_pushvalue(L, 2);

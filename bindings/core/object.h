@@ -20,6 +20,10 @@ void function_push(lua_State *L, const char *name, lua_CFunction function, int e
 /* Sets each of `functions`, made in that way, in the table on top of the stack. */
 void functions_register(lua_State *L, const luaL_Reg *functions);
 
+/* A C function that calls its first argument with the rest, and returns the results. The callee
+ * may wait, has no Lua caller to blame, and counts towards Lua's limit on C calls. */
+int function_call(lua_State *L);
+
 /* The name of the running function. */
 static inline const char *function_name(lua_State *L) {
   return lua_tostring(L, lua_upvalueindex(2));

@@ -44,6 +44,19 @@ static int traceback(lua_State *L) {
   return 1;
 }
 
+/* `load` returns an error of its reader or parser, but gives it to the message handler first, which
+ * would take it for one that is unwinding. What fails here has only checked its arguments, and does
+ * so again in the frame that has the function's name. */
+static int load_without_handler(lua_State *L) {
+  int count = lua_gettop(L);
+  luaL_checkstack(L, count + 1, "too many arguments");
+  lua_pushvalue(L, lua_upvalueindex(3));
+  for (int index = 1; index <= count; index++) lua_pushvalue(L, index);
+  if (lua_pcall(L, count, LUA_MULTRET, 0) == LUA_OK) return lua_gettop(L) - count;
+  lua_settop(L, count);
+  return overrides_call_original(L);
+}
+
 static void replace(lua_State *L, const char *library, const luaL_Reg *functions) {
   if (lua_getfield(L, -1, library) == LUA_TTABLE) {
     for (; functions->name != NULL; functions++) {
@@ -58,7 +71,10 @@ static void replace(lua_State *L, const char *library, const luaL_Reg *functions
 void overrides_install(lua_State *L) {
   static const luaL_Reg debug_overrides[] = {{"traceback", traceback}, {NULL, NULL}};
   static const luaL_Reg os_overrides[] = {{"exit", exit_at_once}, {NULL, NULL}};
+  static const luaL_Reg base_overrides[] = {
+      {"load", load_without_handler}, {"loadfile", load_without_handler}, {NULL, NULL}};
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+  replace(L, LUA_GNAME, base_overrides);
   replace(L, "coroutine", coroutine_overrides);
   replace(L, "debug", debug_overrides);
   replace(L, "os", os_overrides);

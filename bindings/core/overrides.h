@@ -6,8 +6,8 @@
 
 extern const luaL_Reg coroutine_overrides[];
 
-/* Replaces functions in whichever of `coroutine`, `debug` and `os` the state has opened. Each gets
- * the function it replaces as its third upvalue. */
+/* Replaces functions in whichever of the base library, `coroutine`, `debug` and `os` the state has
+ * opened. Each gets the function it replaces as its third upvalue. */
 void overrides_install(lua_State *L);
 
 /* In a replacement: does what the replaced function would, on the present stack. */

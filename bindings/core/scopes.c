@@ -39,7 +39,9 @@ static int call_in_block(lua_State *L, Task *task) {
   int count = lua_gettop(L) - 2;
   lua_pushcfunction(L, failure_scope_handler);
   lua_insert(L, HANDLER);
-  return after_block(L, lua_pcallk(L, count, LUA_MULTRET, HANDLER, context, after_block), context);
+  /* Only Lua itself can refuse a yield out of a coroutine that lull did not resume. */
+  lua_KFunction after = task->loop->running == L ? after_block : NULL;
+  return after_block(L, lua_pcallk(L, count, LUA_MULTRET, HANDLER, context, after), context);
 }
 
 static int timeout(lua_State *L) {
@@ -58,19 +60,11 @@ static int timeout(lua_State *L) {
   return call_in_block(L, task);
 }
 
-static int return_all(lua_State *L, int status, lua_KContext context) {
-  (void)status, (void)context;
-  return lua_gettop(L);
-}
-
 /* Outside a task there is nothing to be shielded from. */
 static int shield(lua_State *L) {
   argument_callable(L, 1);
   Task *task = loop_of(L)->current;
-  if (task == NULL) {
-    lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
-    return lua_gettop(L);
-  }
+  if (task == NULL) return function_call(L);
   open_block(L, task, SCOPE_SHIELD);
   lua_pushnil(L);
   lua_insert(L, SECONDS);
