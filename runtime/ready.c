@@ -39,6 +39,16 @@ static void shuffle_ready(Loop *loop) {
   loop->last_ready->next_ready = NULL;
 }
 
+/* In a long batch the tasks have left the cache. The queue is followed two ahead, since a task must
+ * have arrived before its coroutine can be asked for. */
+static void prefetch(const Task *next) {
+  if (next == NULL) return;
+  __builtin_prefetch(next->thread);
+  __builtin_prefetch(&next->own_scope);
+  __builtin_prefetch(&next->awaiters);
+  __builtin_prefetch(next->next_ready);
+}
+
 void ready_run_batch(Loop *loop) {
   if (loop->first_ready == NULL) return;
   if (loop->options.seeded) shuffle_ready(loop);
@@ -46,6 +56,7 @@ void ready_run_batch(Loop *loop) {
   for (bool more = true; more;) {
     Task *task = loop->first_ready;
     ready_set_first(loop, task->next_ready);
+    prefetch(task->next_ready);
     more = task != loop->last_of_batch;
     task_resume(task);
   }
