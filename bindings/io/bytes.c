@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* So that a short text built from many pieces takes one allocation. */
+#define LEAST_CAPACITY 256
+
 static size_t consumed(const Bytes *bytes) {
   return bytes->memory != NULL ? (size_t)(bytes->data - bytes->memory) : 0;
 }
@@ -12,6 +15,7 @@ static size_t consumed(const Bytes *bytes) {
 static bool make_room(Bytes *bytes, size_t extra) {
   if (extra > SIZE_MAX / 2 - bytes->size) return false;
   size_t capacity = bytes->size + bytes->size / 2 + extra;
+  if (capacity < LEAST_CAPACITY) capacity = LEAST_CAPACITY;
   if (consumed(bytes) > 0) bytes->data = memmove(bytes->memory, bytes->data, bytes->size);
   if (capacity <= bytes->capacity) return true;
   char *memory = realloc(bytes->memory, capacity);

@@ -1,17 +1,33 @@
 #include "bindings/io/outside.h"
 
 #include <stdarg.h>
+#include <string.h>
+
+/* libuv has no name for some of the system's errors, such as ENOEXEC and EDQUOT. */
+static bool is_known_to_libuv(int error) {
+  char name[sizeof "Unknown"];
+  return strcmp(uv_err_name_r(error, name, sizeof name), "Unknown") != 0;
+}
+
+const char *outside_code(int error) {
+  const char *code = is_known_to_libuv(error) ? uv_err_name(error) : strerrorname_np(-error);
+  return code != NULL ? code : "UNKNOWN";
+}
+
+static const char *reason_of(int error) {
+  const char *reason = is_known_to_libuv(error) ? uv_strerror(error) : strerrordesc_np(-error);
+  return reason != NULL ? reason : "unknown error";
+}
 
 int outside_failure(lua_State *L, int error, const char *subject_format, ...) {
-  char text[128];
   va_list arguments;
   lua_pushnil(L);
   va_start(arguments, subject_format);
   lua_pushvfstring(L, subject_format, arguments);
   va_end(arguments);
-  lua_pushfstring(L, ": %s", uv_strerror_r(error, text, sizeof text));
+  lua_pushfstring(L, ": %s", reason_of(error));
   lua_concat(L, 2);
-  lua_pushstring(L, uv_err_name_r(error, text, sizeof text));
+  lua_pushstring(L, outside_code(error));
   return 3;
 }
 

@@ -9,6 +9,9 @@
 /* What using a closed handle fails with, and what wakes those who waited on it. */
 #define OUTSIDE_CLOSED UV_EBADF
 
+/* The name of a libuv error or a negated errno value, such as "ENOENT". */
+const char *outside_code(int error);
+
 /* Each pushes the three values and returns 3. Formats are as for lua_pushfstring, and `error` is a
  * libuv error or a negated errno value. */
 

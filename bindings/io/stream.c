@@ -183,6 +183,6 @@ int stream_failure(lua_State *L, Stream *stream, int error) {
   if (reason == NULL) return outside_failure(L, error, "%s", stream->name);
   /* Pushing may run a finalizer that closes the transport, so its text is copied first. */
   reason = lua_pushstring(L, reason);
-  return outside_failure_as(L, code != NULL ? code : uv_err_name(error), "%s: %s", stream->name,
+  return outside_failure_as(L, code != NULL ? code : outside_code(error), "%s: %s", stream->name,
                             reason);
 }
