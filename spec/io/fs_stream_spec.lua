@@ -236,7 +236,8 @@ describe("a stream of lull.fs", function()
         local _, writing = pcall(lull.timeout, 0.01, fs.stdout.write, fs.stdout, ("x"):rep(1 << 22))
         fs.stderr:write(reading.kind, " ", writing.kind)]]
       local options = { stdin = "pipe", stdout = "pipe", stderr = "pipe" }
-      local child <close> = assert(process.spawn({ command.lull, "-e", source }, options))
+      local child <close> =
+        assert(process.spawn({ command.lull, "--slow", 0, "-e", source }, options))
       assert.equal("timeout timeout", child.stderr:read_all())
       assert.equal(0, child:wait().code)
     end)

@@ -343,7 +343,7 @@ describe("process.spawn", function()
         local options = { stdin = ("x"):rep(1 << 20) }
         lull.spawn({ daemon = true }, process.run, { "sleep", "100" }, options)
         lull.sleep(0)
-      ]]):format(trap .. FAMILY) .. ending)
+      ]]):format(trap .. FAMILY) .. ending, "--slow", 0)
       assert.same({ 0, "" }, { result.code, result.stderr })
       local child, grandchild = result.stdout:match "(%d+) (%d+)"
       storage.eventually(function()

@@ -310,8 +310,11 @@ describe("lull.sqlite", function()
 
     for _, ending in ipairs { "return", "os.exit(0)", "os.exit(0, true)" } do
       it("with a query in flight ends cleanly by " .. ending, function()
-        local result =
-          command.script(busy:format(path, ENDLESS .. "SELECT count(*) FROM c") .. ending)
+        local result = command.script(
+          busy:format(path, ENDLESS .. "SELECT count(*) FROM c") .. ending,
+          "--slow",
+          0
+        )
         assert.same({ code = 0, stdout = "", stderr = "" }, result)
         assert.equal("2\n", peer "INSERT INTO t VALUES (2); SELECT v FROM t")
       end)

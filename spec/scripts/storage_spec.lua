@@ -15,7 +15,7 @@ end)
 
 describe("the example job_runner", function()
   local function words(...)
-    return { command.lull, "scripts/examples/job_runner.lua", ... }
+    return { command.lull, "--slow", 0, "scripts/examples/job_runner.lua", ... }
   end
 
   it("labels both outputs of each job", function()

@@ -16,12 +16,12 @@ storage.LARGE = table.concat(lines)
 storage.ENDLESS = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) "
 
 -- Runs `source` between two pieces of shell. It has the locals `lull`, `fs` and `path`; to the
--- shell, the path is "$FILE".
+-- shell, the path is "$FILE". The blocking report is off, as a loaded machine sets it off.
 function storage.script(path, before, source, after)
   local folder <close> = command.folder()
   local head = 'local lull, fs, path = require "lull", require "lull.fs", ...\n'
   command.write_file(folder / "script.lua", head .. source)
-  local line = ('%s "$0" "$1" "$FILE" %s'):format(before, after or "")
+  local line = ('%s "$0" --slow 0 "$1" "$FILE" %s'):format(before, after or "")
   return command.run {
     "env",
     "FILE=" .. path,

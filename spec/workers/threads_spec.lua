@@ -32,6 +32,9 @@ local stubborn = {
   end,
 }
 
+-- Ends a script for either command. The blocking report is off, as a loaded machine sets it off.
+local RUN_MAIN = " if lull.current() then main() else lull.run({ slow = 0 }, main) end"
+
 describe("cancelling a thread's job", function()
   for name, run_on in pairs(stubborn) do
     it("stops " .. name, function()
@@ -73,7 +76,7 @@ end)
 describe("a thread that is stuck in C", function()
   local stuck = [[
     local workers, started = require "spec.support.workers", arg[0] .. ".started"
-    lull.run(function()
+    local function main()
       lull.spawn({ daemon = true }, lull.to_thread, function()
         workers.mark(started)
         lull.blocking_sleep(1000)
@@ -81,12 +84,12 @@ describe("a thread that is stuck in C", function()
       workers.expect(started)
       print "leaving"
       %s
-    end)]]
+    end]] .. RUN_MAIN
 
   for _, runner in ipairs { "script", "plain_script" } do
     it("does not hold up the end of a " .. runner, function()
       for ending, code in pairs { [""] = 0, ["os.exit(3)"] = 3, ["lull.exit(4)"] = 4 } do
-        local result = command[runner](stuck:format(ending))
+        local result = command[runner](stuck:format(ending), "--slow", 0)
         assert.same({ code = code, stdout = "leaving\n", stderr = "" }, result)
       end
     end)
@@ -108,23 +111,27 @@ describe("a job that is blocked on a read", function()
   -- taken more than a FIFO holds.
   local blocked = [[
     local lull, fifo = require "lull", os.getenv "FIFO"
-    lull.run(function()
+    local function main()
       lull.spawn({ daemon = true }, lull.to_thread, function() %s end)
       assert(require("lull.fs").write(fifo, ("x"):rep(1 << 21)))
       io.write "leaving"
       %s
-    end)]]
+    end]] .. RUN_MAIN
 
-  for _, read in ipairs { "io.read()", "io.lines(fifo)()", "io.input(fifo):read()" } do
+  for _, read in ipairs {
+    "io.read(1 << 22)",
+    "io.lines(fifo, 1 << 22)()",
+    "io.input(fifo):read(1 << 22)",
+  } do
     it("in " .. read .. " does not hold up the program's end", function()
       local folder <close> = command.folder()
       local line = 'export FIFO=%s; test -p "$FIFO" || mkfifo "$FIFO"; exec %s -e %s <>"$FIFO"'
-      for _, program in ipairs { command.lull, "lua5.4" } do
+      for _, program in ipairs { command.quote(command.lull) .. " --slow 0", "lua5.4" } do
         for ending, code in pairs { [""] = 0, ["os.exit(3)"] = 3, ["os.exit(4, true)"] = 4 } do
           local result = command.shell(
             line:format(
               command.quote(folder / "fifo"),
-              command.quote(program),
+              program,
               command.quote(blocked:format(read, ending))
             )
           )
