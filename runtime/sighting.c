@@ -186,8 +186,9 @@ void sighting_sketch_waiters(Sighting *sighting, int waiters) {
   if (waiters & WAITER_IO) add_waiter(sighting, "I/O that is ready");
 }
 
-void sighting_name_tasks(lua_State *L, Loop *loop, Sighting *sighting, int waiters,
-                         Nanoseconds time) {
+/* Not on the running coroutine, where a call from a hook makes Lua repeat a line event. */
+void sighting_name_tasks(Loop *loop, Sighting *sighting, int waiters, Nanoseconds time) {
+  lua_State *L = loop->scratch;
   Roll roll = {.sighting = sighting, .culprit = loop->current};
   for (const Task *task = loop->first_ready; task != NULL; task = task->next_ready)
     enlist(&roll, task, "ready to run");

@@ -31,8 +31,7 @@ void sighting_blame_lua(lua_State *L, Sighting *sighting, bool is_loop);
 
 /* Fills in `task`, with the running one, and `waiters`, as they are at `time` on the loop's clock.
  * May run finalizers; never raises. */
-void sighting_name_tasks(lua_State *L, Loop *loop, Sighting *sighting, int waiters,
-                         Nanoseconds time);
+void sighting_name_tasks(Loop *loop, Sighting *sighting, int waiters, Nanoseconds time);
 
 /* Fills in `waiters` without names. From any thread. */
 void sighting_sketch_waiters(Sighting *sighting, int waiters);

@@ -155,7 +155,7 @@ void stall_look(lua_State *L, Monitor *monitor, lua_Debug *event) {
   if (waiters == 0) return;
   Sighting sighting;
   blame(L, monitor, event, was_asleep, &sighting);
-  sighting_name_tasks(L, monitor->loop, &sighting, waiters, time);
+  sighting_name_tasks(monitor->loop, &sighting, waiters, time);
   keep(monitor, &sighting, weight, true);
 }
 
@@ -173,7 +173,7 @@ static void sight_sleep(lua_State *L, Monitor *monitor, Nanoseconds duration, Na
   if (waiters == 0) return;
   Sighting sighting = {.task = "?"};
   sighting_blame_call(L, &sighting, &blocking_sleep);
-  if (!is_repeat || !loop->clock.is_virtual) sighting_name_tasks(L, loop, &sighting, waiters, end);
+  if (!is_repeat || !loop->clock.is_virtual) sighting_name_tasks(loop, &sighting, waiters, end);
   keep(monitor, &sighting, duration, waiters == WAITER_IO);
 }
 

@@ -3,6 +3,7 @@
 #include "bindings/cli/explore.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -128,9 +129,16 @@ static int be_the_run(Explorer *explorer) {
   program_run(&options);
 }
 
+/* As under `| head`, which is no fault of the seed's. */
+static bool lost_its_reader(int status) {
+  struct pollfd output = {.fd = STDOUT_FILENO};
+  return WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE && poll(&output, 1, 0) == 1;
+}
+
 static int conclude(Explorer *explorer, int status) {
   erase_progress(explorer);
   if (explorer->on_terminal && explorer->relay.mid_line) relay_write(&explorer->relay, "\n");
+  if (lost_its_reader(status)) explorer->interruption = SIGPIPE;
   if (explorer->interruption != 0) {
     report("stopped at seed %s of " LUA_INTEGER_FMT, explorer->seed_text, explorer->seeds);
     return 128 + explorer->interruption;

@@ -19,14 +19,16 @@ end
 local busted = find_runner()
 local lazy_setup = require "busted.block"(busted).lazySetup
 local safe, safe_publish, get_trace = busted.safe, busted.safe_publish, busted.getTrace
+local publish = busted.publish
 local busted_folder = debug.getinfo(safe, "S").source:match "^(.*[/\\])"
 
 local has_own_loop =
   { strict_setup = true, strict_teardown = true, lazy_setup = true, lazy_teardown = true }
 local is_cleanup = { finally = true, after_each = true }
 
---- The test that is running. Its `status` is set once busted has tried to announce its end.
----@type {status: string?}?
+--- The test that is running. Its `status` is set once busted has tried to announce its end. The
+--- error of its `cancellation` is held back until it is known whether a deadlock caused it.
+---@type {status: string?, cancellation: {message: string, trace: table}?}?
 local test
 
 ---@param element table?
@@ -87,12 +89,24 @@ end
 --- Reports what went wrong in the loop of `element`, outside any of its blocks.
 ---@param element table
 ---@param message string
----@param traceback string?
-local function report(element, message, traceback)
+---@param trace table? By default, of the element itself.
+local function report(element, message, trace)
   local channel = { element.descriptor == "it" and "failure" or "error", element.descriptor }
-  local trace = trace_of_element(element, message, traceback)
+  trace = trace or trace_of_element(element, message)
   local text = ("%s:%d: %s"):format(trace.short_src, trace.currentline, message)
-  busted.publish(channel, element, busted.context.parent(element), text, trace)
+  publish(channel, element, busted.context.parent(element), text, trace)
+end
+
+--- A test that the deadlock cut short fails once, at the line where it waited.
+---@param element table
+---@param message string
+local function report_deadlock(element, message)
+  local cancellation = test and test.cancellation
+  if test and cancellation then
+    test.cancellation, test.status = nil, "failure"
+    cancellation.trace.message = message
+  end
+  report(element, message, cancellation and cancellation.trace)
 end
 
 --- Runs `body`, which raises nothing and returns whether it passed, in a loop of its own. Returns
@@ -116,10 +130,11 @@ local function run_in_loop(element, body)
   local ok, err = xpcall(lull.run, keep_traceback, table.unpack(arguments))
   if leftovers then report(element, leftovers) end
   if lull.kind(err) == "deadlock" then
-    report(element, tostring(err))
+    report_deadlock(element, tostring(err))
   elseif not ok then
     local message = busted.rewriteMessage(element, err, trace_of_element(element, err))
-    report(element, "a task failed and was never awaited: " .. message, traceback)
+    message = "a task failed and was never awaited: " .. message
+    report(element, message, trace_of_element(element, message, traceback))
   end
   return ok and not leftovers
 end
@@ -137,6 +152,9 @@ local function run_test(element, run)
     return this.status == "success"
   end)
   test = nil
+  if this.cancellation then
+    publish({ "error", "it" }, element, parent, this.cancellation.message, this.cancellation.trace)
+  end
   if this.status == nil then return end
   local status = (sound or this.status == "error") and this.status or "failure"
   safe_publish("test", { "test", "end" }, element, parent, status)
@@ -165,6 +183,15 @@ function busted.safe(descriptor, run, element)
     end, element)
   end
   return safe(descriptor, run, element)
+end
+
+function busted.publish(channel, ...)
+  local _, _, message, trace = ...
+  local is_error = test and channel[1] == "error" and channel[2] == "it"
+  if not is_error or test.cancellation or lull.kind(trace.message) ~= "cancelled" then
+    return publish(channel, ...)
+  end
+  test.cancellation = { message = message, trace = trace }
 end
 
 function busted.safe_publish(descriptor, channel, element, ...)

@@ -118,13 +118,22 @@ describe("the busted helper", function()
   it("fails a test that deadlocks, even if it catches that, and lets its cleanup wait", function()
     local result = busted [[
       after_each(function() lull.sleep(0) io.stderr:write "cleaned\n" end)
-      it("stuck", function() lull.queue():get() end)
+      it("stuck", function()
+        lull.queue():get() end)
       it("catches", function() pcall(lull.sleep, 0) pcall(function() lull.event():wait() end) end)
       it("next", function() lull.sleep(0) end)
     ]]
-    assert.same({ 1, "1 1 1 0" }, { result.code, result.tally })
-    assert.matches("stuck\n[^\n]*deadlock", result.stdout)
+    assert.same({ 1, "1 2 0 0" }, { result.code, result.tally })
+    assert.matches("stuck\na_spec.lua:3: the run ended in a deadlock", result.stdout)
+    assert.not_matches("cancelled", result.stdout)
     assert.equal(3, select(2, result.stderr:gsub("cleaned", "")))
+  end)
+
+  it("reports a cancellation that no deadlock caused as an error", function()
+    local result = busted [[it("a", function()
+      local task = lull.spawn(print) task:cancel() task:await() end)]]
+    assert.same({ 1, "0 0 1 0" }, { result.code, result.tally })
+    assert.matches("a_spec.lua:2: task .* was cancelled", result.stdout)
   end)
 
   it("skips the tests after a failed hook, as busted does", function()

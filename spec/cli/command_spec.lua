@@ -258,6 +258,15 @@ describe("--explore", function()
     end
   end)
 
+  it("blames no seed when the reader of its output goes away", function()
+    local line = "env --default-signal %s --explore 3 -e %s | head -n 1; exit ${PIPESTATUS[0]}"
+    local source = command.quote "for _ = 1, 1e6 do print 'y' end"
+    assert.same(
+      { code = 141, stdout = "y\n", stderr = "lull: stopped at seed 1 of 3\n" },
+      command.shell(line:format(command.quote(command.lull), source))
+    )
+  end)
+
   it("passes SIGTERM on to the run, and waits for its cleanup", function()
     local source = [[
       local lull = require "lull"

@@ -1,4 +1,5 @@
 local command = require "spec.support.command"
+local live = require "spec.support.live"
 local open_terminal = require "spec.support.terminal"
 
 local lull = command.quote(command.lull)
@@ -65,7 +66,7 @@ describe("the REPL on a terminal", function()
     terminal:enter("io.write 'partial';", "partial")
   end)
 
-  for name, code in pairs { ["a wait"] = "lull.sleep(600)", ["a loop"] = "while true do end" } do
+  for name, code in pairs { ["a wait"] = "lull.sleep(600)", ["a loop"] = live.spin } do
     it("ends " .. name .. " on Ctrl-C, with the other tasks alive", function()
       local terminal <close> = open_repl(lull .. " --slow 0")
       local cue = on_cue(terminal, "print 'tick'")
@@ -94,7 +95,7 @@ describe("the REPL on a terminal", function()
 
   it("gets the prompt back from a spawned task that never waits", function()
     local terminal <close> = open_repl(lull .. " --slow 0")
-    on_cue(terminal, "print 'spinning' while true do end")()
+    on_cue(terminal, "print 'spinning' " .. live.spin)()
     terminal:expect "\nspinning\n>$"
     terminal:press "C-c"
     terminal:expect "%^C\n>$"

@@ -198,11 +198,11 @@ describe("the blocking report, in real time,", function()
 
   it("takes ready I/O for a waiter", function()
     local child <close> = live.start(
-      [[local watcher = require "lull.signal".open "SIGHUP"
-        lull.spawn(function() while true do watcher:wait() end end)
-        while true do
-          lull.sleep(0.001)
-          os.execute "kill -HUP $PPID; sleep 0.1"
+      [[local talker = { "sh", "-c", "while sleep 0.05 && echo; do :; done" }
+        local pipe = require "lull.process".spawn(talker, { stdout = "pipe", stderr = "null" })
+        lull.spawn(function() while pipe.stdout:read() do end end)
+        while true do lull.sleep(0.001)
+          os.execute "sleep 0.2"
         end]],
       "--slow",
       "0.02"

@@ -5,7 +5,7 @@ local live = {}
 
 -- ThreadSanitizer holds a signal back until the thread calls something that it has instrumented.
 live.defers_signals = (os.getenv "LULL_SANITIZE" or ""):find "thread" ~= nil
-live.spin = live.defers_signals and "while true do lull.now() end" or "while true do end"
+live.spin = live.defers_signals and "while true do os.time() end" or "while true do end"
 
 local Child = {}
 Child.__index = Child
