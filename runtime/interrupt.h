@@ -28,7 +28,7 @@ typedef struct Interrupt {
   Nanoseconds nudge_time, second_time;
 } Interrupt;
 
-/* Returns 0 or an errno value. The watchdog must be running from here to interrupt_stop. */
+/* Returns 0 or an errno value. The watchdog must be open from here to interrupt_stop. */
 int interrupt_start(Monitor *monitor);
 void interrupt_stop(Monitor *monitor);
 

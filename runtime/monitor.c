@@ -59,7 +59,9 @@ static int start_watching(Monitor *monitor) {
   int error = watchdog_start(&monitor->watchdog);
   if (error != 0) return error;
   error = uv_translate_sys_error(interrupt_start(monitor));
-  if (error != 0) watchdog_stop(&monitor->watchdog);
+  if (error == 0) return 0;
+  watchdog_stop(&monitor->watchdog);
+  watchdog_close(&monitor->watchdog);
   return error;
 }
 
@@ -84,8 +86,9 @@ void monitor_start(lua_State *L, Loop *loop) {
 
 void monitor_stop(Loop *loop) {
   Monitor *monitor = loop->monitor;
-  interrupt_stop(monitor);
   watchdog_stop(&monitor->watchdog);
+  interrupt_stop(monitor); /* from here on, the loop of another thread may end the process */
+  watchdog_close(&monitor->watchdog);
   discard(monitor);
 }
 

@@ -19,7 +19,7 @@ static void *run(void *argument) {
   return NULL;
 }
 
-static void close_bell(const Watchdog *watchdog) {
+void watchdog_close(const Watchdog *watchdog) {
   close(watchdog->bell[0]);
   close(watchdog->bell[1]);
 }
@@ -28,7 +28,7 @@ int watchdog_start(Watchdog *watchdog) {
   int error = uv_pipe(watchdog->bell, UV_NONBLOCK_PIPE, UV_NONBLOCK_PIPE);
   if (error != 0) return error;
   error = nudge_start_thread(&watchdog->thread, run, watchdog);
-  if (error != 0) close_bell(watchdog);
+  if (error != 0) watchdog_close(watchdog);
   return uv_translate_sys_error(error);
 }
 
@@ -36,7 +36,6 @@ void watchdog_stop(Watchdog *watchdog) {
   watchdog->is_stopping = true;
   watchdog_wake(watchdog);
   pthread_join(watchdog->thread, NULL);
-  close_bell(watchdog);
 }
 
 void watchdog_wake(Watchdog *watchdog) {

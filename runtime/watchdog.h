@@ -20,6 +20,9 @@ typedef struct Watchdog {
 int watchdog_start(Watchdog *watchdog);
 void watchdog_stop(Watchdog *watchdog);
 
+/* After it has stopped, and once nothing will wake it. */
+void watchdog_close(const Watchdog *watchdog);
+
 /* From any thread, and safe in a signal handler. */
 void watchdog_wake(Watchdog *watchdog);
 

@@ -187,10 +187,10 @@ end
 
 function busted.publish(channel, ...)
   local _, _, message, trace = ...
-  local is_error = test and channel[1] == "error" and channel[2] == "it"
-  if not is_error or test.cancellation or lull.kind(trace.message) ~= "cancelled" then
-    return publish(channel, ...)
-  end
+  local is_cancellation = channel[1] == "error"
+    and channel[2] == "it"
+    and lull.kind(trace and trace.message) == "cancelled"
+  if not test or test.cancellation or not is_cancellation then return publish(channel, ...) end
   test.cancellation = { message = message, trace = trace }
 end
 
