@@ -82,6 +82,13 @@ describe("process.run", function()
     assert.is_true(#fs.list "/proc/self/fd" <= before)
   end)
 
+  it("gives no shell to a script that names none", function()
+    local folder <close> = command.folder()
+    command.write_file(folder / "script", "echo ran")
+    storage.shell("chmod +x %s", folder / "script")
+    fails("ENOEXEC", folder / "script", process.run { folder / "script" })
+  end)
+
   it("refuses bad arguments", function()
     refuses("bad argument #1 to 'run' (list of strings expected, got string)", process.run, "ls -l")
     refuses("the list is empty", process.run, {})
