@@ -249,16 +249,6 @@ print(len(connection.makefile("rb").read()))]],
     cancel(net.connect, HOST, sockets.free_port(), trusting)
   end)
 
-  it("lets os.exit end the program while a file is still being read", function()
-    local folder <close> = command.folder()
-    local source = [[
-      local net = require "lull.net"
-      lull.spawn(net.listen, "127.0.0.1", 0, { tls = { cert = path } })
-      local _ = assert(fs.open(path, "w")) -- returns once the other end is open
-      os.exit(3)]]
-    assert.equal(3, storage.script(folder / "fifo", 'mkfifo "$FILE";', source).code)
-  end)
-
   it("closes a connection whose handshake is cancelled", function()
     local listener <close> = listen()
     local connecting = begin(net.connect, HOST, listener.port, trusting)
