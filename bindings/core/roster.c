@@ -59,14 +59,11 @@ const Task *roster_patron(const Task *job) {
   return NULL;
 }
 
-static void undo_wait(Task *task) {
-  Roster *roster = task->wait.subject;
-  if (roster->policy != LEAVE_OPEN) cancel_all(roster);
-}
-
-/* roster:wait(count) waits until that many jobs have ended. Its waiters all want the same count. */
+/* roster:wait(count) waits until that many jobs have ended. Its waiters all want the same count.
+ * A waiter that is cancelled stops the jobs itself: an `undo` would recurse through their rosters.
+ */
 static int method_wait(lua_State *L) {
-  static const WaitKind kind = {.name = "its jobs", .undo = undo_wait};
+  static const WaitKind kind = {.name = "its jobs"};
   Roster *roster = object_check(L, 1, &roster_type);
   int wanted = (int)argument_integer(L, 2, 0, roster->count);
   Task *task = wait_enter(L);
@@ -83,12 +80,25 @@ static int method_ended(lua_State *L) {
   return 1;
 }
 
-/* Returns whether any job has yet to end. */
-static int method_cancel(lua_State *L) {
+static const WaitKind stop_wait;
+
+/* Another task that shares the roster may want fewer jobs, and so wake this one early. */
+static int finish_stop(lua_State *L, Task *task) {
+  Roster *roster = lua_touserdata(L, 1);
+  if (roster->ended == roster->count) return 0;
+  if (list_is_empty(&roster->waiters)) roster->wanted = roster->count;
+  wait_in_line(task, &roster->waiters);
+  return wait_suspend(L, task, &stop_wait, roster);
+}
+
+static const WaitKind stop_wait = {
+    .name = "its jobs", .uninterruptible = true, .is_last_resort = true, .finish = finish_stop};
+
+/* roster:stop() cancels the jobs that are left, and waits for them whatever cancels this task. */
+static int method_stop(lua_State *L) {
   Roster *roster = object_check(L, 1, &roster_type);
   cancel_all(roster);
-  lua_pushboolean(L, roster->ended < roster->count);
-  return 1;
+  return roster->ended == roster->count ? 0 : finish_stop(L, wait_check(L));
 }
 
 /* Pushes the failure of the nth job to end, if nobody has had it. */
@@ -125,7 +135,7 @@ static int method_settle(lua_State *L) {
 
 static const luaL_Reg methods[] = {{"wait", method_wait},
                                    {"ended", method_ended},
-                                   {"cancel", method_cancel},
+                                   {"stop", method_stop},
                                    {"settle", method_settle},
                                    {NULL, NULL}};
 static const luaL_Reg metamethods[] = {{"__close", method_settle}, {NULL, NULL}};
@@ -147,7 +157,8 @@ int roster_new(lua_State *L) {
   Policy policy = (Policy)luaL_checkoption(L, 2, NULL, policies);
   const Task *patron = wait_check(L);
   size_t count = lua_rawlen(L, 1);
-  Roster *roster = object_new(L, &roster_type, sizeof *roster + count * sizeof(Entry), ROSTER_VALUES);
+  Roster *roster =
+      object_new(L, &roster_type, sizeof *roster + count * sizeof(Entry), ROSTER_VALUES);
   roster->patron = patron;
   roster->policy = policy;
   roster->count = (int)count;

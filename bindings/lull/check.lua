@@ -13,6 +13,16 @@ function check.refuse(name, position, format, ...)
   core.misuse(("bad argument #%d to '%s' (%s)"):format(position, name, format:format(...)))
 end
 
+--- The name of a value's type, as Lua's own errors give it. For one of lull's objects,
+--- `getmetatable` gives the name itself.
+---@param value any
+---@return string
+function check.type_name(value)
+  local name = getmetatable(value)
+  if type(name) == "table" then name = rawget(name, "__name") end
+  return type(name) == "string" and name or type(value)
+end
+
 --- Whether `value` is of one of the types in `expected`, such as "string or table". "integer" is
 --- a type, and "function" covers whatever can be called.
 ---@param value any
@@ -34,7 +44,23 @@ end
 ---@param expected string
 function check.argument(name, position, value, expected)
   if matches(value, expected) then return end
-  check.refuse(name, position, "%s expected, got %s", expected, type(value))
+  check.refuse(name, position, "%s expected, got %s", expected, check.type_name(value))
+end
+
+--- Returns the length of a list: its `n`, if it has one.
+---@param name string
+---@param position integer
+---@param list table
+---@return integer
+function check.list(name, position, list)
+  local length = list.n or #list
+  if math.type(length) == nil or length < 0 or length % 1 ~= 0 then
+    check.refuse(name, position, "list expected, got a table whose 'n' is not a length")
+  end
+  if length == 0 and not list.n and not getmetatable(list) and next(list) ~= nil then
+    check.refuse(name, position, "list expected, got a table with other keys")
+  end
+  return length
 end
 
 --- Checks a table of options, which may be nil, against the type of each known key.
@@ -50,7 +76,8 @@ function check.options(name, position, options, known)
     local expected = known[key]
     if not expected then check.refuse(name, position, "unknown option '%s'", key) end
     if not matches(value, expected) then
-      check.refuse(name, position, "option '%s': %s expected, got %s", key, expected, type(value))
+      local found = check.type_name(value)
+      check.refuse(name, position, "option '%s': %s expected, got %s", key, expected, found)
     end
   end
   return options

@@ -24,33 +24,24 @@ local function check_jobs(name, ...)
   local is_list = given.n == 1 and type(given[1]) == "table" and not is_callable(given[1])
   if is_list then given = given[1] end
   local jobs, this_task = {}, lull.current()
-  for index = 1, given.n or #given do
+  for index = 1, check.list(name, 1, given) do
     local job, position = given[index], is_list and 1 or index
     if not (is_callable(job) or is_task(job)) then
       local where = is_list and (" at index %d"):format(index) or ""
-      check.refuse(name, position, "function or Task expected%s, got %s", where, type(job))
+      local found = check.type_name(job)
+      check.refuse(name, position, "function or Task expected%s, got %s", where, found)
     end
     if job == this_task then check.refuse(name, position, "a task cannot wait for itself") end
     jobs[index] = job
-  end
-  if is_list and #jobs == 0 and not given.n and next(given) then
-    check.refuse(name, 1, "list of jobs expected, got a table with other keys")
   end
   core.check_can_wait(name)
   return jobs, is_list
 end
 
---- Cancels the jobs that are left, and waits for them whatever cancels this task.
----@param roster any
----@param count integer
-local function stop(roster, count)
-  if roster:cancel() then lull.shield(roster.wait, roster, count) end
-end
-
 local Owner = {}
 
 function Owner:__close()
-  stop(self.roster, self.count)
+  self.roster:stop()
 end
 
 --- Runs the jobs until all have ended, and returns what `collect` makes of them.
@@ -64,7 +55,7 @@ local function run_in_group(group, jobs, policy, collect)
     if not is_task(job) then jobs[index] = group:spawn(job) end
   end
   local roster <close> = core.roster(jobs, policy)
-  local _ <close> = setmetatable({ roster = roster, count = #jobs }, Owner)
+  local _ <close> = setmetatable({ roster = roster }, Owner)
   roster:wait(#jobs)
   return collect(jobs, roster)
 end
@@ -133,6 +124,7 @@ local Completions = { __name = "lull.Completions", __index = {} }
 function Completions:__call()
   while self.given < #self.tasks do
     local nth = self.given + 1
+    core.check_can_wait "as_completed"
     self.roster:wait(nth)
     if self.given < nth then
       self.given = nth
@@ -146,11 +138,14 @@ end
 ---@param err any
 function Completions:__close(err)
   self.given = #self.tasks
-  stop(self.roster, #self.tasks)
+  self.roster:stop()
   self.roster:settle(err)
 end
 
 function Completions.__index:close()
+  if getmetatable(self) ~= Completions then
+    check.refuse("close", 1, "lull.Completions expected, got %s", check.type_name(self))
+  end
   Completions.__close(self, nil)
 end
 

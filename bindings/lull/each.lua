@@ -125,6 +125,7 @@ end
 local function run(name, source, fn, options, results)
   local kind = getmetatable(source)
   if kind ~= "lull.Queue" then check.argument(name, 1, source, "table or function") end
+  if type(source) == "table" and not core.is_callable(source) then check.list(name, 1, source) end
   check.argument(name, 2, fn, "function")
   local limit = check.options(name, 3, options, { limit = "number" }).limit or DEFAULT_LIMIT
   if not (limit == math.huge or math.tointeger(limit) and limit >= 1) then
