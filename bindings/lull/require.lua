@@ -7,6 +7,9 @@ local package, current = package, lull.current
 if not (package and require) then return true end
 local loaded = package.loaded
 
+-- Like Lua's own, it goes on working when a script replaces or removes the globals.
+local concat, ipairs, setmetatable, type = table.concat, ipairs, setmetatable, type
+
 ---@class lull.private.Loading
 ---@field name string
 ---@field task lull.Task
@@ -32,11 +35,11 @@ local function find_loader(name)
   if type(searchers) ~= "table" then core.misuse "'package.searchers' must be a table" end
   local complaints = { ("module '%s' not found:"):format(name) }
   for _, searcher in ipairs(searchers) do
-    local loader, data = searcher(name)
+    local loader, data = core.call(searcher, name)
     if type(loader) == "function" then return loader, data end
     if type(loader) == "string" then complaints[#complaints + 1] = loader end
   end
-  return core.misuse(table.concat(complaints, "\n\t"))
+  return core.misuse(concat(complaints, "\n\t"))
 end
 
 --- Waits while another task loads the module. If that one fails, this one tries for itself.
@@ -57,14 +60,14 @@ end
 ---@return any module
 ---@return any? data
 local function require(name)
-  if type(name) == "number" then name = tostring(name) end
+  if type(name) == "number" then name = name .. "" end
   if type(name) ~= "string" then import("check").argument("require", 1, name, "string") end
   if loaded[name] then return loaded[name] end
   local task = current()
   local _ <close> = task and claim(name, task)
   if loaded[name] then return loaded[name] end
   local loader, data = find_loader(name)
-  local module = loader(name, data)
+  local module = core.call(loader, name, data)
   if module ~= nil then loaded[name] = module end
   if loaded[name] == nil then loaded[name] = true end
   return loaded[name], data
