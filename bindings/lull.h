@@ -63,11 +63,11 @@ typedef struct lull_Operation {
   /* Reads the Lua arguments, sets the work going, and returns the `data` for the callbacks below.
    * It may raise until it has passed `call` on, and not afterwards. */
   void *(*start)(lua_State *L, lull_Call *call);
-  /* Runs in the task after lull_complete, even if the task was cancelled just then. Returns as a
+  /* Runs in the task once lull_complete has woken it, even if it was cancelled since. Returns as a
    * lua_CFunction does, and may raise. NULL returns nothing. */
   int (*finish)(lua_State *L, void *data);
   /* Optional. The task was cancelled, and has not waited: `finish` will not run. It must not use
-   * the Lua state. The work must still call lull_complete. */
+   * the Lua state. The work must still call lull_complete, and may have just done so. */
   void (*cancel)(void *data);
   /* Optional. Runs last, once. If the Lua state has been closed, that is inside lull_complete. */
   void (*release)(void *data);
