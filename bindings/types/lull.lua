@@ -85,7 +85,7 @@ function lull.shield(fn, ...) end
 
 --- For `local _ <close> = lull.defer(fn)`: calls `fn`, shielded, when the block is left.
 ---@param fn fun()
----@return userdata deferred
+---@return lull.Deferred deferred
 function lull.defer(fn) end
 
 --- `pcall`, except that the cancellation of a scope around it passes through.
@@ -134,6 +134,9 @@ function Task:name() end
 --- The stack at which the task waits, or at which it failed.
 ---@return string traceback
 function Task:traceback() end
+
+--- Calls its function when it is closed: `local _ <close> = lull.defer(fn)`.
+---@class lull.Deferred
 
 --- The tasks of one call of `lull.group`.
 ---@class lull.Group
