@@ -176,6 +176,6 @@ void loop_run_exit_hooks(Loop *loop) {
 
 /* exit() would join libuv's threads, which may be stuck on a file. */
 void loop_exit_now(int status) {
-  (void)fflush(NULL); /* as exit() does, with no word of a failure */
+  (void)fcloseall(); /* as exit() does; fflush would wait for a file that a thread is reading */
   _exit(status);
 }

@@ -268,6 +268,17 @@ print(len(connection.makefile("rb").read()))]],
     assert.equal("early", client:read_line())
   end)
 
+  it("lets os.exit end the program while a certificate is still being read", function()
+    local folder <close> = command.folder()
+    local source = [[
+      lull.spawn(require("lull.net").listen, "127.0.0.1", 0, { tls = { cert = path } })
+      local _ = assert(fs.open(path, "w")) -- returns once the other end is open
+      io.write "flushed"
+      os.exit(3)]]
+    local result = storage.script(folder / "fifo", 'mkfifo "$FILE";', source)
+    assert.same({ code = 3, stdout = "flushed", stderr = "" }, result)
+  end)
+
   it("refuses misuse", function()
     refuses("needs 'cert'", net.listen, HOST, 0, { tls = true })
     refuses("option 'key' needs 'cert'", net.connect, HOST, 1, { tls = { key = "key" } })
