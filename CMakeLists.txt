@@ -31,6 +31,8 @@ include_directories(SYSTEM ${LUA_INCLUDE_DIRS} ${UV_INCLUDE_DIRS})
 if(LULL_LTO)
   include(CheckIPOSupported)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
+  # With more partitions, GCC warns wherever `make` is not installed.
+  add_link_options($<$<C_COMPILER_ID:GNU>:-flto-partition=one>)
 endif()
 if(LULL_SANITIZE)
   include(scripts/cmake/sanitizers.cmake)
