@@ -34,6 +34,7 @@ die() {
 }
 
 has_program() { command -v "$1" >/dev/null; }
+has_file() { [[ -e $1 ]]; }
 has_library() { pkg-config --exists "${1/>=/ >= }" 2>/dev/null; }
 has_module() { lua5.4 -e "os.exit((pcall(require, '$1')))" 2>/dev/null; }
 has_package() { ! has_program apt-get || [[ -f /var/lib/dpkg/info/$1.list ]]; }

@@ -13,6 +13,7 @@ spec_needs=(
   'lua-filesystem module  lfs'
   'lua-lpeg       module  lpeg'
   'curl           program curl'
+  'netbase        file    /etc/hosts'
   'openssl        program openssl'
   'procps         program ps'
   'python3        program python3'

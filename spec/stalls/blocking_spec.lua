@@ -171,13 +171,14 @@ describe("the blocking report, in real time,", function()
     end)
   end
 
+  -- These loops count CPU time, so that a pause of the process does not end them.
   it("names the first line of a loop, not of what it calls", function()
     local culprit = report_of(
       [[local function work()
           return math.sin(1) + math.cos(1)
         end
-        local finish = lull.now() + 0.1
-        while lull.now() < finish do
+        local finish = os.clock() + 0.1
+        while os.clock() < finish do
           work()
           work()
         end]],
@@ -189,8 +190,8 @@ describe("the blocking report, in real time,", function()
   it("names a loop inside the user's coroutine", function()
     local culprit = report_of(
       [[coroutine.wrap(function(finish)
-          repeat until lull.now() > finish
-        end)(lull.now() + 0.1)]],
+          repeat until os.clock() > finish
+        end)(os.clock() + 0.1)]],
       3
     )
     assert.equal("a Lua loop", culprit)

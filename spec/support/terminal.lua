@@ -52,8 +52,11 @@ function Terminal:enter(line, pattern)
   )
 end
 
+-- What ran on the terminal may still write to the folder as it is hung up on.
 function Terminal:__close()
+  local session = tonumber(self:tmux("display-message", "-p", "#{pane_pid}"))
   self:tmux "kill-server"
+  if session then command.shell(("while pgrep -s %d -r R,S,D; do :; done"):format(session)) end
   local _ <close> = self.folder
 end
 
