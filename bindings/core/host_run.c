@@ -11,6 +11,7 @@
 #include "runtime/failure.h"
 #include "runtime/group.h"
 #include "runtime/monitor.h"
+#include "runtime/task.h"
 
 typedef struct Attachment {
   uv_poll_t poll;
@@ -66,10 +67,35 @@ static Loop *take_back_loop(HostedRun *run) {
   return loop;
 }
 
-/* The state is closing with the run unfinished. Its tasks are dropped where they wait. */
+/* Closes the task's blocks, and passes the children of its groups on to `root`. */
+static void drop_task(Task *task, Group *root) {
+  list_remove(&task->sibling);
+  timers_stop(&task->loop->timers, &task->wait.timer);
+  while (task->scope != &task->own_scope) {
+    if (!scope_is_group(task->scope)) {
+      block_leave(task);
+      continue;
+    }
+    Group *group = group_of_scope(task->scope);
+    for (Link *child; (child = group->children.next) != &group->children;) {
+      list_remove(child);
+      list_append(&root->children, child);
+    }
+    group_close(group);
+  }
+}
+
+/* The state is closing with the run unfinished. Its tasks are dropped where they wait. Later
+ * finalizers may still wake or cancel them, so they keep nothing that the loop frees. */
 static int finalize(lua_State *L) {
   HostedRun *run = lua_touserdata(L, 1);
-  if (run->loop != NULL && !run->loop->is_abandoned) loop_stop(take_back_loop(run));
+  if (run->loop == NULL || run->loop->is_abandoned) return 0;
+  Loop *loop = take_back_loop(run);
+  loop_stop(loop);
+  loop->is_closed = true;
+  while (!list_is_empty(&loop->root->children))
+    drop_task(CONTAINER_OF(loop->root->children.next, Task, sibling), loop->root);
+  group_close(loop->root);
   return 0;
 }
 

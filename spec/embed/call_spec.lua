@@ -124,6 +124,28 @@ describe("closing the state", function()
     assert.equal("start 1 | cancel 1 | release 1 | closed", printed)
   end)
 
+  it("lets finalizers use the tasks, even those that run after lull's own", function()
+    local result = command.run {
+      host.program,
+      [[local lull, tasks = nil, {}
+      local function touch()
+        table.remove(tasks):cancel()
+        print((pcall(lull.spawn, print)), (pcall(lull.run, print)), #lull.dump() >= 0)
+      end
+      last = setmetatable({}, { __gc = touch })
+      lull = host.open()
+      second = setmetatable({}, { __gc = touch })
+      host.start(lull.timeout, 99, lull.group, function(group)
+        for index = 1, 3 do tasks[index] = group:spawn(lull.timeout, 60, lull.sleep, 90) end
+      end)
+      first = setmetatable({}, { __gc = touch })
+      host.step()
+      host.step()]],
+    }
+    assert.equal(0, result.code, result.stderr)
+    assert.matches("^" .. ("%a+\tfalse\ttrue\n"):rep(3) .. "closed\n$", result.stdout)
+  end)
+
   it("before the first step runs no task", function()
     prints("closed", "host.start(print, 'ran') host.attach()")
   end)
@@ -133,6 +155,7 @@ describe("closing the state", function()
       "start 1 | cancel 1 | closed | release 1",
       [[local net, process = require "lull.net", require "lull.process"
       host.start(lull.group, function(group)
+        local _ <close> = lull.defer(function() print "unwound" end)
         local listener = net.listen("127.0.0.1", 0)
         local client = net.connect("127.0.0.1", listener.port)
         local server = listener:accept()

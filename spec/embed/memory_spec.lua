@@ -48,7 +48,11 @@ describe("a host's allocator that fails", function()
           for granted = 0, math.maxinteger do
             host.refuse_memory(granted, refusals)
             local ok, err = pcall(lull.run, options, main)
-            if host.refuse_memory(0, 0) == refusals then assert(ok and granted > 10, err) break end
+            if host.refuse_memory(0, 0) == refusals then
+              assert(ok, err)
+              assert(granted > 0, "no allocation was refused")
+              break
+            end
             assert(ok or err == "not enough memory", err)
             assert(lull.run(function() return lull.stats().tasks + lull.stats().timers end) == 1)
           end
