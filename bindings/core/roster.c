@@ -98,7 +98,10 @@ static const WaitKind stop_wait = {
 static int method_stop(lua_State *L) {
   Roster *roster = object_check(L, 1, &roster_type);
   cancel_all(roster);
-  return roster->ended == roster->count ? 0 : finish_stop(L, wait_check(L));
+  if (roster->ended == roster->count) return 0;
+  Loop *loop = loop_of(L);
+  if (!wait_is_possible(L, loop)) wait_refuse(L, loop, "close"); /* of as_completed's iterator */
+  return finish_stop(L, loop->current);
 }
 
 /* Pushes the failure of the nth job to end, if nobody has had it. */

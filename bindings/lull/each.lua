@@ -116,6 +116,18 @@ local function start(group, pool, source)
   feed(pool, reader(source))
 end
 
+--- `each(ipairs(list), fn)` passes on only the iterator, which is of no use without its table.
+---@param name string
+---@param source any
+local function check_source(name, source)
+  check.argument(name, 1, source, "table or function")
+  if not core.is_callable(source) then
+    check.list(name, 1, source)
+  elseif source == next or source == ipairs {} then
+    check.refuse(name, 1, "pass the list itself, without pairs or ipairs")
+  end
+end
+
 ---@param name string
 ---@param source any
 ---@param fn function
@@ -124,8 +136,7 @@ end
 ---@return integer count
 local function run(name, source, fn, options, results)
   local kind = getmetatable(source)
-  if kind ~= "lull.Queue" then check.argument(name, 1, source, "table or function") end
-  if type(source) == "table" and not core.is_callable(source) then check.list(name, 1, source) end
+  if kind ~= "lull.Queue" then check_source(name, source) end
   check.argument(name, 2, fn, "function")
   local limit = check.options(name, 3, options, { limit = "number" }).limit or DEFAULT_LIMIT
   if not (limit == math.huge or math.tointeger(limit) and limit >= 1) then

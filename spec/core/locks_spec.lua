@@ -46,30 +46,21 @@ for name, make in pairs {
       assert.truthy(permits:try_acquire())
     end)
 
-    it("passes over a waiter that is cancelled", function()
-      local permits, note, notes = make(), core.journal()
-      permits:acquire()
-      local first, second =
-        lull.spawn(hold, permits, note, "a"), lull.spawn(hold, permits, note, "b")
-      lull.sleep(1)
-      first:cancel()
-      permits:release()
-      second:await()
-      assert.equal("b@1", notes())
-    end)
-
-    it("still goes to a waiter that is cancelled once it was handed over", function()
-      local permits, note, notes = make(), core.journal()
-      permits:acquire()
-      local first, second =
-        lull.spawn(hold, permits, note, "a"), lull.spawn(hold, permits, note, "b")
-      lull.sleep(1)
-      permits:release()
-      first:cancel()
-      second:await()
-      assert.same({ "a@1 b@1", "cancelled" }, { notes(), first:status() })
-      assert.truthy(permits:try_acquire())
-    end)
+    for when, holders in pairs { before = "b@1", after = "a@1 b@1" } do
+      it("is not lost to a waiter that is cancelled " .. when .. " it is handed over", function()
+        local permits, note, notes = make(), core.journal()
+        permits:acquire()
+        local first = lull.spawn(hold, permits, note, "a")
+        local second = lull.spawn(hold, permits, note, "b")
+        lull.sleep(1)
+        if when == "before" then first:cancel() end
+        permits:release()
+        first:cancel()
+        second:await()
+        assert.same({ holders, "cancelled" }, { notes(), first:status() })
+        assert.truthy(permits:try_acquire())
+      end)
+    end
 
     it("is not taken in a cancelled scope", function()
       local permits = make()

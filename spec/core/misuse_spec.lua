@@ -6,6 +6,8 @@ local function new_objects()
     lull = lull,
     fn = core.nothing,
     nan = 0 / 0,
+    pairs = pairs,
+    ipairs = ipairs,
     queue = lull.queue(),
     ranked = lull.queue { order = "priority" },
     lock = lull.lock(),
@@ -67,6 +69,8 @@ lull.each(lock, fn)                  | 1 | table or function expected, got lull.
 lull.each({ key = 1 }, fn)           | 1 | list expected, got a table with other keys
 lull.each({ n = "x" }, fn)           | 1 | list expected, got a table whose 'n' is not a length
 lull.each({ n = -1 }, fn)            | 1 | list expected, got a table whose 'n' is not a length
+lull.each(ipairs { 1 }, fn)          | 1 | pass the list itself, without pairs or ipairs
+lull.map(pairs { 1 }, fn)            | 1 | pass the list itself, without pairs or ipairs
 lull.each {}                         | 2 | function expected, got nil
 lull.each({}, fn, 4)                 | 3 | table expected, got number
 lull.each({}, fn, { limits = 4 })    | 3 | unknown option 'limits'
