@@ -104,7 +104,17 @@ describe("run in plain Lua", function()
   end)
 end)
 
-for host, run in pairs { ["the command"] = command.script, ["plain Lua"] = command.plain_script } do
+-- The blocking report is off, so that a loaded machine adds nothing to stderr.
+local hosts = {
+  ["the command"] = function(source)
+    return command.script(source, "--slow", "0")
+  end,
+  ["plain Lua"] = function(source)
+    return command.plain_script((source:gsub("^lull.run%(", "%0{ slow = 0 }, ")))
+  end,
+}
+
+for host, run in pairs(hosts) do
   describe("under " .. host, function()
     local function ending_with(statement)
       return run(([[lull.run(function()

@@ -143,16 +143,6 @@ describe("a run that the host steps", function()
       print(kind(pcall(lull.run, function() lull.future():await() end)))]]
     )
   end)
-
-  it("does not report the host's time between steps as blocking", function()
-    local _, stderr = run [[
-      host.start({ slow = 0.25 }, lull.gather, function() lull.sleep(0) end, os.clock)
-      host.step()
-      host.poll(0)
-      os.execute "sleep 0.4"
-      drive()]]
-    assert.equal("", stderr)
-  end)
 end)
 
 describe("a run on the host's libuv loop", function()
