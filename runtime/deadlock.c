@@ -1,7 +1,7 @@
 #include "runtime/deadlock.h"
 
-#include "runtime/dump.h"
 #include "runtime/group.h"
+#include "runtime/inspect/dump.h"
 #include "runtime/report.h"
 #include "runtime/wait.h"
 

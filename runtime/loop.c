@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "runtime/group.h"
+#include "runtime/inspect/recorder.h"
 #include "runtime/monitor.h"
-#include "runtime/recorder.h"
 #include "runtime/traceback.h"
 
 static const char loop_key = 0;

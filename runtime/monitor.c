@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "runtime/monitor_parts.h"
+#include "runtime/monitor/parts.h"
 #include "runtime/task.h"
 #include "runtime/traceback.h"
 

@@ -3,8 +3,8 @@
 #ifndef LULL_RUNTIME_MONITOR_H
 #define LULL_RUNTIME_MONITOR_H
 
-#include "runtime/lag.h"
 #include "runtime/loop.h"
+#include "runtime/monitor/lag.h"
 
 /* Around each run. If monitor_start raises, it has changed nothing. */
 void monitor_start(lua_State *L, Loop *loop);

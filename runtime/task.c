@@ -6,11 +6,11 @@
 
 #include "runtime/failure.h"
 #include "runtime/group.h"
+#include "runtime/inspect/recorder.h"
 #include "runtime/interject.h"
 #include "runtime/monitor.h"
 #include "runtime/parking.h"
 #include "runtime/ready.h"
-#include "runtime/recorder.h"
 #include "runtime/traceback.h"
 #include "runtime/values.h"
 #include "runtime/wait.h"

@@ -2,8 +2,8 @@
 
 #include <lauxlib.h>
 
+#include "runtime/inspect/recorder.h"
 #include "runtime/ready.h"
-#include "runtime/recorder.h"
 #include "runtime/traceback.h"
 
 /* Room for the parking mark, and for what a waker pushes. */

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bindings/core/worker_program.h"
-#include "bindings/core/workers.h"
+#include "bindings/core/workers/worker_program.h"
+#include "bindings/core/workers/workers.h"
 #include "runtime/report.h"
 
 void workers_serve_if_asked(int count, char **arguments) {

@@ -1,8 +1,8 @@
 /* lull.tasks and lull.dump. */
 #include "bindings/core/object.h"
 #include "bindings/modules.h"
-#include "runtime/dump.h"
 #include "runtime/group.h"
+#include "runtime/inspect/dump.h"
 #include "runtime/task.h"
 
 /* Filling a table runs no finalizer, so the tree stays as it is during the walk. */

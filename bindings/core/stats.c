@@ -1,7 +1,7 @@
 /* lull.stats. */
 #include "bindings/core/blocking_calls.h"
 #include "bindings/core/object.h"
-#include "bindings/core/workers.h"
+#include "bindings/core/workers/workers.h"
 #include "bindings/modules.h"
 #include "runtime/monitor.h"
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bindings/io/http_parser.h"
+#include "bindings/io/http/parser.h"
 
 #define REQUIRE(condition)                                                                         \
   do {                                                                                             \

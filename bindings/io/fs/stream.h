@@ -1,0 +1,14 @@
+/* Streams over files. */
+#ifndef LULL_BINDINGS_IO_FS_STREAM_H
+#define LULL_BINDINGS_IO_FS_STREAM_H
+
+#include "bindings/io/stream/stream.h"
+
+/* As stream_attach_descriptor, for any descriptor: what cannot be polled is read and written on
+ * libuv's threads. It sets the stream's source to match. */
+int stream_attach_file(Stream *stream, int descriptor, DescriptorKind kind);
+
+/* The method `seek`. */
+int stream_seek(lua_State *L);
+
+#endif

@@ -1,0 +1,205 @@
+#include "bindings/io/http/target.h"
+
+#ifdef LULL_HAVE_LLHTTP
+#include "bindings/io/http/parser.h"
+
+/* The framing that a chunk may have for nothing, however small it is. What it has beyond this and
+ * its own size counts as header. */
+#define CHUNK_FRAMING 24
+
+static const char body_too_large[] = "the body is too large";
+
+void parser_refuse(Parser *parser, int status, const char *reason) {
+  if (parser->stage == REQUEST_REFUSED) return;
+  parser->stage = REQUEST_REFUSED;
+  parser->status = status;
+  parser->reason = reason;
+}
+
+/* The same, for llhttp's callbacks to return. */
+static int refuse(Parser *parser, int status, const char *reason) {
+  parser_refuse(parser, status, reason);
+  return -1;
+}
+
+/* The head */
+
+static Span head_of(const Parser *parser) { return (Span){parser->head.data, parser->head.size}; }
+
+/* Splits the head, whose first line is complete and has passed llhttp. */
+static int read_request_line(Parser *parser) {
+  parser->fields = head_of(parser);
+  Span line = span_take(&parser->fields, '\r');
+  span_take(&line, ' ');
+  parser->target_text = span_take(&line, ' ');
+  parser->is_old = span_is(line, "http/1.0");
+  if (!parser->is_old && !span_is(line, "http/1.1"))
+    return refuse(parser, 400, "expected a method, a target and HTTP/1.1 or HTTP/1.0");
+  if (parser->llhttp.method == HTTP_CONNECT) return refuse(parser, 501, "CONNECT is not supported");
+  if (!target_split(parser->target_text, &parser->target))
+    return refuse(parser, 400, "the target is malformed");
+  return 0;
+}
+
+static int read_fields(Parser *parser) {
+  int hosts = 0, codings = 0;
+  Span lines = parser->fields;
+  for (Field field; fields_next(&lines, &field);) {
+    if (!span_is_token(field.name)) return refuse(parser, 400, "a header's name is malformed");
+    if (span_is(field.name, "host") && ++hosts > 1) return refuse(parser, 400, "Host is repeated");
+    if (span_is(field.name, "transfer-encoding") &&
+        (++codings > 1 || parser->is_old || !span_is(field.value, "chunked") ||
+         !(parser->llhttp.flags & F_CHUNKED)))
+      return refuse(parser, 400, "Transfer-Encoding can only be chunked, once, in HTTP/1.1");
+    if (span_is(field.name, "expect") && !parser->is_old) {
+      if (!span_is(field.value, "100-continue"))
+        return refuse(parser, 417, "only 100-continue can be expected");
+      parser->expects_continue = true;
+    }
+  }
+  return 0;
+}
+
+/* llhttp's callbacks */
+
+/* Refuses a body as soon as the length of it, or of a chunk, is known to be too much. */
+static int expect_data(Parser *parser) {
+  if (parser->llhttp.content_length > parser->limits.body - parser->body.size)
+    return refuse(parser, 413, body_too_large);
+  parser->data_left = (size_t)parser->llhttp.content_length;
+  return 0;
+}
+
+static int on_headers_complete(llhttp_t *llhttp) {
+  Parser *parser = llhttp->data;
+  if (read_request_line(parser) != 0 || read_fields(parser) != 0) return -1;
+  parser->stage = REQUEST_BODY;
+  parser->keeps_alive = llhttp_should_keep_alive(llhttp);
+  parser->allowance = parser->limits.header;
+  return expect_data(parser);
+}
+
+static int on_chunk_header(llhttp_t *llhttp) {
+  Parser *parser = llhttp->data;
+  if (expect_data(parser) != 0) return -1;
+  size_t spent = parser->limits.header - parser->allowance;
+  size_t earned = CHUNK_FRAMING + parser->data_left;
+  parser->allowance += spent < earned ? spent : earned;
+  return 0;
+}
+
+static int on_message_complete(llhttp_t *llhttp) {
+  Parser *parser = llhttp->data;
+  parser->stage = REQUEST_COMPLETE;
+  return HPE_PAUSED;
+}
+
+static const llhttp_settings_t settings = {
+    .on_headers_complete = on_headers_complete,
+    .on_chunk_header = on_chunk_header,
+    .on_message_complete = on_message_complete,
+};
+
+void parser_reset(Parser *parser, RequestLimits limits) {
+  bytes_clear(&parser->head);
+  bytes_clear(&parser->body);
+  *parser = (Parser){.limits = limits, .allowance = limits.header, .previous = '\n'};
+  llhttp_init(&parser->llhttp, HTTP_REQUEST, &settings);
+  parser->llhttp.data = parser;
+}
+
+/* Feeding. llhttp gets data, or at most one line, at a time: so each byte is known to be one or the
+ * other before llhttp acts on it, and a request always ends where a piece does. */
+
+static void execute(Parser *parser, Span piece) {
+  llhttp_errno_t error = llhttp_execute(&parser->llhttp, piece.data, piece.size);
+  if (error != HPE_OK && !parser_is_done(parser))
+    parser_refuse(parser, 400, llhttp_get_error_reason(&parser->llhttp));
+}
+
+static bool keep(Parser *parser, Bytes *bytes, Span piece) {
+  if (bytes_append(bytes, piece.data, piece.size)) return true;
+  parser_refuse(parser, 503, "not enough memory");
+  return false;
+}
+
+static size_t feed_data(Parser *parser, Span piece) {
+  if (piece.size > parser->data_left) piece.size = parser->data_left;
+  parser->data_left -= piece.size;
+  parser->after_data = true;
+  if (keep(parser, &parser->body, piece)) execute(parser, piece);
+  return piece.size;
+}
+
+/* What is wrong with the next piece of a line, or NULL. */
+static const char *fault_in_line(const Parser *parser, Span piece) {
+  char first = piece.data[0];
+  if (parser->after_data && first != '\r') return "a chunk is longer than its size";
+  if (parser->previous == '\n' && (first == ' ' || first == '\t'))
+    return "a line begins with white space";
+  /* Where a CR must be if the piece ends its line, and the one place where it may be otherwise. */
+  bool ends = piece.data[piece.size - 1] == '\n';
+  const char *carriage_return = memchr(piece.data, '\r', piece.size);
+  const char *place = piece.data + piece.size - (ends && piece.size > 1 ? 2 : 1);
+  bool is_sound = parser->previous == '\r'  ? first == '\n'
+                  : carriage_return == NULL ? !ends
+                                            : carriage_return == place;
+  return is_sound ? NULL : "a line does not end in CRLF";
+}
+
+static void feed_head(Parser *parser, Span piece) {
+  parser->stage = REQUEST_HEAD;
+  if (!keep(parser, &parser->head, piece)) return;
+  execute(parser, piece);
+  if (parser->stage != REQUEST_HEAD || parser->has_request_line || parser->previous != '\n') return;
+  parser->has_request_line = true;
+  (void)read_request_line(parser); /* at once, since an HTTP/0.9 client sends nothing more */
+}
+
+static size_t feed_line(Parser *parser, Span piece) {
+  if (parser->allowance == 0) {
+    parser_refuse(parser, 431, "the headers are too large");
+    return 0;
+  }
+  if (piece.size > parser->allowance) piece.size = parser->allowance;
+  const char *line_feed = memchr(piece.data, '\n', piece.size);
+  if (line_feed != NULL) piece.size = (size_t)(line_feed - piece.data) + 1;
+  const char *fault = fault_in_line(parser, piece);
+  parser->allowance -= piece.size;
+  parser->previous = piece.data[piece.size - 1];
+  parser->after_data = false;
+  if (fault != NULL)
+    parser_refuse(parser, 400, fault);
+  else if (parser->stage == REQUEST_BODY)
+    execute(parser, piece);
+  else if (parser->stage == REQUEST_HEAD || (piece.data[0] != '\r' && piece.data[0] != '\n'))
+    feed_head(parser, piece);
+  return piece.size;
+}
+
+size_t parser_feed(Parser *parser, const char *data, size_t size) {
+  size_t used = 0;
+  while (used < size && !parser_is_done(parser)) {
+    Span rest = {data + used, size - used};
+    used += parser->data_left > 0 ? feed_data(parser, rest) : feed_line(parser, rest);
+  }
+  return used;
+}
+
+void parser_push_request(lua_State *L, const Parser *parser) {
+  lua_createtable(L, 0, 7);
+  lua_pushstring(L, llhttp_method_name(parser->llhttp.method));
+  lua_setfield(L, -2, "method");
+  lua_pushlstring(L, parser->target_text.data, parser->target_text.size);
+  lua_setfield(L, -2, "target");
+  target_push_path(L, &parser->target);
+  lua_setfield(L, -2, "path");
+  target_push_query(L, &parser->target);
+  lua_setfield(L, -2, "query");
+  fields_push(L, parser->fields);
+  lua_setfield(L, -2, "headers");
+  lua_pushlstring(L, parser->body.data, parser->body.size);
+  lua_setfield(L, -2, "body");
+}
+
+#endif

@@ -1,0 +1,146 @@
+#include "bindings/io/http/response.h"
+
+#include <stdio.h>
+
+#include "runtime/traceback.h"
+
+/* llhttp's own names are in the form NOT_FOUND, and it aborts on a status that it does not know. */
+static const char *reason_phrase(int status) {
+  switch (status) {
+  case 200: return "OK";
+  case 201: return "Created";
+  case 202: return "Accepted";
+  case 203: return "Non-Authoritative Information";
+  case 204: return "No Content";
+  case 205: return "Reset Content";
+  case 206: return "Partial Content";
+  case 300: return "Multiple Choices";
+  case 301: return "Moved Permanently";
+  case 302: return "Found";
+  case 303: return "See Other";
+  case 304: return "Not Modified";
+  case 307: return "Temporary Redirect";
+  case 308: return "Permanent Redirect";
+  case 400: return "Bad Request";
+  case 401: return "Unauthorized";
+  case 402: return "Payment Required";
+  case 403: return "Forbidden";
+  case 404: return "Not Found";
+  case 405: return "Method Not Allowed";
+  case 406: return "Not Acceptable";
+  case 408: return "Request Timeout";
+  case 409: return "Conflict";
+  case 410: return "Gone";
+  case 411: return "Length Required";
+  case 412: return "Precondition Failed";
+  case 413: return "Content Too Large";
+  case 414: return "URI Too Long";
+  case 415: return "Unsupported Media Type";
+  case 416: return "Range Not Satisfiable";
+  case 417: return "Expectation Failed";
+  case 422: return "Unprocessable Content";
+  case 426: return "Upgrade Required";
+  case 428: return "Precondition Required";
+  case 429: return "Too Many Requests";
+  case 431: return "Request Header Fields Too Large";
+  case 500: return "Internal Server Error";
+  case 501: return "Not Implemented";
+  case 502: return "Bad Gateway";
+  case 503: return "Service Unavailable";
+  case 504: return "Gateway Timeout";
+  default: return "";
+  }
+}
+
+/* Not strftime, whose names follow the locale. */
+static Span date_now(DateField *date) {
+  static const char days[] = "SunMonTueWedThuFriSat";
+  static const char months[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
+  time_t now = time(NULL);
+  struct tm utc;
+  if (now != date->second && gmtime_r(&now, &utc) != NULL) {
+    int size =
+        snprintf(date->text, sizeof date->text, "date: %.3s, %02d %.3s %d %02d:%02d:%02d GMT\r\n",
+                 days + 3 * utc.tm_wday, utc.tm_mday, months + 3 * utc.tm_mon, utc.tm_year + 1900,
+                 utc.tm_hour, utc.tm_min, utc.tm_sec);
+    date->size = size > 0 && (size_t)size < sizeof date->text ? (size_t)size : 0;
+    date->second = now;
+  }
+  return (Span){date->text, date->size};
+}
+
+typedef struct Draft {
+  Response *response;
+  Bytes *head;
+  bool has_date, has_length;
+} Draft;
+
+static void add(lua_State *L, Bytes *head, Span text) {
+  if (!bytes_append(head, text.data, text.size)) raise_out_of_memory(L);
+}
+
+static void add_number(lua_State *L, Bytes *head, size_t number) {
+  char digits[24], *first = digits + sizeof digits;
+  do *--first = (char)('0' + number % 10);
+  while ((number /= 10) > 0);
+  add(L, head, (Span){first, (size_t)(digits + sizeof digits - first)});
+}
+
+static bool lists_close(Span options) {
+  while (options.size > 0)
+    if (span_is(span_trim(span_take(&options, ',')), "close")) return true;
+  return false;
+}
+
+static bool can_have_body(int status) { return status != 204 && status != 304; }
+
+/* A handler that answers HEAD without making the body may say how long it would be. */
+static bool takes_length(const Draft *draft, const Field *field) {
+  const Response *response = draft->response;
+  return response->omits_body && response->body.size == 0 && can_have_body(response->status) &&
+         !draft->has_length && span_is(field->name, "content-length");
+}
+
+static void add_field(lua_State *L, const Field *field, void *context) {
+  Draft *draft = context;
+  if (span_is(field->name, "connection")) {
+    if (lists_close(field->value)) draft->response->keeps_alive = false;
+    return;
+  }
+  if (field_is_framing(field)) {
+    if (!takes_length(draft, field)) return;
+    draft->has_length = true;
+  }
+  if (span_is(field->name, "date")) draft->has_date = true;
+  add(L, draft->head, field->name);
+  add(L, draft->head, SPAN(": "));
+  add(L, draft->head, field->value);
+  add(L, draft->head, SPAN("\r\n"));
+}
+
+const char *response_format(lua_State *L, Response *response, int index, DateField *date,
+                            Bytes *head) {
+  const char *phrase = reason_phrase(response->status);
+  add(L, head, SPAN("HTTP/1.1 "));
+  add_number(L, head, (size_t)response->status);
+  add(L, head, SPAN(" "));
+  add(L, head, (Span){phrase, strlen(phrase)});
+  add(L, head, SPAN("\r\n"));
+
+  Draft draft = {.response = response, .head = head};
+  const char *fault = index != 0 ? fields_visit(L, index, add_field, &draft) : NULL;
+  if (fault != NULL) return fault;
+  if (!draft.has_date) add(L, head, date_now(date));
+  if (!draft.has_length && can_have_body(response->status)) {
+    add(L, head, SPAN("content-length: "));
+    add_number(L, head, response->body.size);
+    add(L, head, SPAN("\r\n"));
+  }
+  if (!response->keeps_alive)
+    add(L, head, SPAN("connection: close\r\n"));
+  else if (response->is_old)
+    add(L, head, SPAN("connection: keep-alive\r\n"));
+  add(L, head, SPAN("\r\n"));
+  if (response->omits_body || !can_have_body(response->status)) response->body.size = 0;
+  return NULL;
+}

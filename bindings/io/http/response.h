@@ -1,0 +1,30 @@
+/* The head of a response, as the server writes it. */
+#ifndef LULL_BINDINGS_IO_HTTP_RESPONSE_H
+#define LULL_BINDINGS_IO_HTTP_RESPONSE_H
+
+#include <time.h>
+
+#include "bindings/io/bytes.h"
+#include "bindings/io/http/fields.h"
+
+/* The Date field, formatted once a second. Zeroed, it is out of date. */
+typedef struct DateField {
+  time_t second;
+  size_t size;
+  char text[48];
+} DateField;
+
+typedef struct Response {
+  int status; /* from 200 to 599 */
+  Span body;
+  bool omits_body;  /* it answers HEAD */
+  bool is_old;      /* it answers HTTP/1.0 */
+  bool keeps_alive; /* a field may turn this off */
+} Response;
+
+/* Appends to `head` the head of the response, with the fields in the table at `index` unless that
+ * is 0, and empties a body that must not be sent. Returns as fields_visit. May raise. */
+const char *response_format(lua_State *L, Response *response, int index, DateField *date,
+                            Bytes *head);
+
+#endif

@@ -1,0 +1,362 @@
+/* The native half of lull.process: the arguments of a launch, and Process objects. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bindings/core/arguments.h"
+#include "bindings/io/handle.h"
+#include "bindings/io/process/child.h"
+#include "bindings/io/process/launch.h"
+#include "bindings/io/stream/stream.h"
+#include "bindings/modules.h"
+
+/* The grace that children get when the program is to exit at once. */
+#define EXIT_GRACE (100 * MILLISECOND)
+
+/* Sees to it that no child outlives the Lua state. */
+typedef struct Guardian {
+  const ObjectType *type;
+  Family family;
+  ExitHook at_exit;
+} Guardian;
+
+typedef struct Process {
+  const ObjectType *type;
+  Child *child; /* NULL once collected */
+  pid_t pid;
+  const char *name;                /* PROCESS_NAME */
+  Stream *pipes[STANDARD_STREAMS]; /* the first user values; NULL where there is no pipe */
+} Process;
+
+enum { PROCESS_NAME = STANDARD_STREAMS + 1, PROCESS_VALUES = PROCESS_NAME };
+enum { ARGV = 1, OPTIONS };
+enum { OUTCOME_CLOSED = 1 };
+
+static const char *const stream_names[STANDARD_STREAMS] = {"stdin", "stdout", "stderr"};
+static const ObjectType process_type;
+
+/* Process objects. */
+
+static int push_status(lua_State *L, const Process *process) {
+  const Child *child = process->child;
+  if (child->is_status_lost)
+    return outside_failure_as(
+        L, "ECHILD", "%s: its status is lost: SIGCHLD is ignored, or other code has reaped it",
+        process->name);
+  int signal = WIFSIGNALED(child->status) ? WTERMSIG(child->status) : 0;
+  int code = signal != 0 ? 128 + signal : WEXITSTATUS(child->status);
+  lua_createtable(L, 0, 4);
+  lua_pushinteger(L, code);
+  lua_setfield(L, -2, "code");
+  if (signal == 0) return 1;
+  lua_pushinteger(L, signal);
+  lua_setfield(L, -2, "signal");
+  return 1;
+}
+
+static int finish_wait(lua_State *L, Task *task) {
+  const Process *process = task->wait.subject;
+  if (task->outcome == OUTCOME_CLOSED || process->child == NULL)
+    return outside_closed(L, process->name, "process");
+  return push_status(L, process);
+}
+
+static int process_wait(lua_State *L) {
+  static const WaitKind kind = {
+      .name = "a process to end", .source = SOURCE_WORK, .finish = finish_wait};
+  Process *process = object_check(L, 1, &process_type);
+  Task *task = wait_enter(L);
+  if (process->child == NULL) return outside_closed(L, process->name, "process");
+  if (process->child->has_ended) return push_status(L, process);
+  wait_in_line(task, &process->child->waiters);
+  return wait_suspend(L, task, &kind, process);
+}
+
+/* A number, "SIGTERM" or "TERM". */
+static int check_signal(lua_State *L, int index) {
+  if (lua_isnoneornil(L, index)) return SIGTERM;
+  if (lua_type(L, index) == LUA_TNUMBER) return (int)argument_integer(L, index, 0, NSIG - 1);
+  const char *name = argument_text(L, index);
+  const char *bare = strncmp(name, "SIG", 3) == 0 ? name + 3 : name;
+  for (int signal = 1; signal < NSIG; signal++) {
+    const char *known = sigabbrev_np(signal);
+    if (known != NULL && strcmp(known, bare) == 0) return signal;
+  }
+  argument_error(L, index, "unknown signal '%s'", name);
+}
+
+static int process_kill(lua_State *L) {
+  Process *process = object_check(L, 1, &process_type);
+  int signal = check_signal(L, 2);
+  int error = process->child == NULL ? ESRCH : child_signal(process->child, signal);
+  if (error != 0) return outside_failure(L, -error, "%s", process->name);
+  lua_pushboolean(L, true);
+  return 1;
+}
+
+/* The signal goes first, so that the child is not ended by a broken pipe instead. */
+static void stop(Process *process) {
+  child_stop(process->child);
+  wait_wake_all(&process->child->waiters, OUTCOME_CLOSED);
+  for (int i = 0; i < STANDARD_STREAMS; i++)
+    if (process->pipes[i] != NULL) stream_close(process->pipes[i], false);
+}
+
+static int process_close(lua_State *L) {
+  static const WaitKind kind = {
+      .name = "a process to stop", .source = SOURCE_WORK, .finish = handle_closed};
+  Process *process = object_check(L, 1, &process_type);
+  if (process->child != NULL) stop(process);
+  Task *task = handle_closer(L);
+  if (task == NULL || process->child == NULL || !process->child->is_stopping)
+    return handle_closed(L, task);
+  wait_in_line(task, &process->child->closers);
+  return wait_suspend(L, task, &kind, process);
+}
+
+static int process_collect(lua_State *L) {
+  Process *process = object_check(L, 1, &process_type);
+  if (process->child != NULL) child_release(process->child);
+  process->child = NULL;
+  return 0;
+}
+
+static int process_index(lua_State *L) {
+  const Process *process = object_check(L, 1, &process_type);
+  const char *key = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : "";
+  lua_pushnil(L);
+  if (strcmp(key, "pid") == 0) lua_pushinteger(L, process->pid);
+  for (int i = 0; i < STANDARD_STREAMS; i++)
+    if (strcmp(key, stream_names[i]) == 0) lua_getiuservalue(L, 1, i + 1);
+  return 1;
+}
+
+static int process_describe(lua_State *L) {
+  const Process *process = object_check(L, 1, &process_type);
+  lua_pushfstring(L, "%s (%s, pid %d)", process_type.name, process->name, (int)process->pid);
+  return 1;
+}
+
+static const ObjectType process_type = {
+    "lull.Process",
+    (const luaL_Reg[]){
+        {"wait", process_wait}, {"kill", process_kill}, {"close", process_close}, {NULL, NULL}},
+    (const luaL_Reg[]){{"__close", process_close},
+                       {"__gc", process_collect},
+                       {"__index", process_index},
+                       {"__tostring", process_describe},
+                       {NULL, NULL}}};
+
+/* Arguments. The strings of a launch are gathered in lists of our own, which keep them alive. */
+
+/* Moves the string on top of the stack to the end of the list at `list`. */
+static void append(lua_State *L, int list) {
+  lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+}
+
+/* Pushes the list on top of the stack as C strings that end with NULL. */
+static char *const *push_vector(lua_State *L) {
+  size_t count = lua_rawlen(L, -1);
+  const char **vector = lua_newuserdatauv(L, (count + 1) * sizeof *vector, 0);
+  for (size_t i = 0; i < count; i++) {
+    lua_rawgeti(L, -2, (lua_Integer)i + 1);
+    vector[i] = lua_tostring(L, -1);
+    lua_pop(L, 1);
+  }
+  vector[count] = NULL;
+  return (char *const *)vector;
+}
+
+/* NULL if the value at `index` is a string that C can take, or has been made one; else the cause.
+ */
+static const char *flaw_of_text(lua_State *L, int index) {
+  size_t size;
+  const char *text = lua_tolstring(L, index, &size);
+  if (text == NULL) return lua_pushfstring(L, "string expected, got %s", luaL_typename(L, index));
+  return strlen(text) == size ? NULL : "contains a NUL";
+}
+
+/* The greatest index, so that a nil among the words is noticed rather than taken for their end. An
+ * option among them is refused: without its `cwd`, a command would act on the wrong files. */
+static lua_Integer count_words(lua_State *L) {
+  lua_Integer count = 0;
+  for (lua_pushnil(L); lua_next(L, ARGV); lua_pop(L, 1)) {
+    if (lua_isinteger(L, -2) && lua_tointeger(L, -2) > count) count = lua_tointeger(L, -2);
+    if (lua_type(L, -2) == LUA_TSTRING && strcmp(lua_tostring(L, -2), "n") != 0)
+      argument_error(L, ARGV, "key '%s' in the list: options go in a second table",
+                     lua_tostring(L, -2));
+  }
+  return count;
+}
+
+static char *const *push_arguments(lua_State *L) {
+  if (!lua_istable(L, ARGV)) argument_type_error(L, ARGV, "list of strings");
+  lua_Integer count = count_words(L);
+  if (count == 0) argument_error(L, ARGV, "the list is empty");
+  lua_newtable(L);
+  int list = lua_gettop(L);
+  for (lua_Integer word = 1; word <= count; word++) {
+    lua_rawgeti(L, ARGV, word);
+    const char *flaw = flaw_of_text(L, -1);
+    if (flaw != NULL) argument_error(L, ARGV, "item %I: %s", word, flaw);
+    append(L, list);
+  }
+  return push_vector(L);
+}
+
+static void add_changed_variables(lua_State *L, int changes, int list) {
+  for (lua_pushnil(L); lua_next(L, changes); lua_pop(L, 1)) {
+    const char *name = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
+    if (name[0] == '\0' || strcspn(name, "=") != lua_rawlen(L, -2))
+      argument_error(L, OPTIONS, "option 'env': '%s' is not a variable's name",
+                     luaL_tolstring(L, -2, NULL));
+    if (!lua_toboolean(L, -1)) continue;
+    const char *flaw = flaw_of_text(L, -1);
+    if (flaw != NULL) argument_error(L, OPTIONS, "option 'env': %s: %s", name, flaw);
+    lua_pushfstring(L, "%s=%s", name, lua_tostring(L, -1));
+    append(L, list);
+  }
+}
+
+static void add_inherited_variables(lua_State *L, int changes, int list) {
+  for (char **variable = environ; *variable != NULL; variable++) {
+    lua_pushlstring(L, *variable, strcspn(*variable, "="));
+    bool is_changed = lua_rawget(L, changes) != LUA_TNIL;
+    lua_pop(L, 1);
+    if (is_changed) continue;
+    lua_pushstring(L, *variable);
+    append(L, list);
+  }
+}
+
+static char *const *push_environment(lua_State *L) {
+  if (!option_push(L, OPTIONS, "env", LUA_TTABLE)) return environ;
+  int changes = lua_gettop(L), list = changes + 1;
+  lua_newtable(L);
+  add_changed_variables(L, changes, list);
+  add_inherited_variables(L, changes, list);
+  return push_vector(L);
+}
+
+static Route check_route(lua_State *L, int stream) {
+  static const char *const names[] = {[ROUTE_INHERIT] = "inherit",
+                                      [ROUTE_PIPE] = "pipe",
+                                      [ROUTE_NULL] = "null",
+                                      [ROUTE_STDOUT] = "stdout"};
+  const char *name = option_text(L, OPTIONS, stream_names[stream]);
+  if (name == NULL) return ROUTE_INHERIT;
+  bool is_stderr = stream == STDERR_FILENO;
+  for (Route route = ROUTE_INHERIT; route <= (is_stderr ? ROUTE_STDOUT : ROUTE_NULL); route++)
+    if (strcmp(name, names[route]) == 0) return route;
+  argument_error(L, OPTIONS, "option '%s': 'inherit', 'pipe'%s expected, got '%s'",
+                 stream_names[stream], is_stderr ? ", 'null' or 'stdout'" : " or 'null'", name);
+}
+
+/* Launching. */
+
+/* Pushes a process without a child, and with streams that have no descriptor. */
+static Process *push_process(lua_State *L, const Launch *launch) {
+  Process *process = object_new(L, &process_type, sizeof *process, PROCESS_VALUES);
+  process->name = lua_pushstring(L, launch->arguments[0]);
+  lua_setiuservalue(L, -2, PROCESS_NAME);
+  for (int i = 0; i < STANDARD_STREAMS; i++) {
+    if (launch->routes[i] != ROUTE_PIPE) continue;
+    lua_pushfstring(L, "%s of %s", stream_names[i], process->name);
+    process->pipes[i] = stream_new(L, SOURCE_WORK);
+    lua_setiuservalue(L, -2, i + 1);
+  }
+  return process;
+}
+
+/* Gives the child and its pipes to the process. Returns 0, or an error with all of them ended. */
+static int take_over(Process *process, const Launch *launch, Loop *loop, Guardian *guardian) {
+  process->pid = launch->pid;
+  int error = -child_adopt(launch->pid, loop->inbox, &guardian->family, &process->child);
+  for (int i = 0; i < STANDARD_STREAMS; i++) {
+    if (launch->pipes[i] < 0) continue;
+    if (error == 0)
+      error = stream_attach_descriptor(process->pipes[i], launch->pipes[i], DESCRIPTOR_PIPE);
+    if (error != 0) close(launch->pipes[i]);
+  }
+  if (error != 0 && process->child != NULL) stop(process);
+  return error;
+}
+
+/* Checks the arguments and begins the wait, though starting a child never suspends. */
+static void enter(lua_State *L, const char *const *options) {
+  wait_enter(L);
+  lua_settop(L, OPTIONS);
+  if (lua_isnil(L, OPTIONS)) {
+    lua_newtable(L);
+    lua_replace(L, OPTIONS);
+  }
+  argument_options(L, OPTIONS, options);
+}
+
+static int start(lua_State *L, Launch *launch) {
+  launch->arguments = push_arguments(L);
+  launch->environment = push_environment(L);
+  launch->directory = option_text(L, OPTIONS, "cwd");
+  if (launch->directory != NULL) launch->directory = lua_pushstring(L, launch->directory);
+  Process *process = push_process(L, launch);
+  /* What `io.write` has buffered comes before what the child prints. */
+  if (launch->routes[STDOUT_FILENO] == ROUTE_INHERIT) fflush(stdout);
+  int error = launch_program(launch);
+  if (error == 0)
+    error = take_over(process, launch, loop_of(L), lua_touserdata(L, lua_upvalueindex(3)));
+  return error == 0 ? 1 : outside_failure(L, error, "%s", launch->culprit);
+}
+
+static int process_spawn(lua_State *L) {
+  enter(L, (const char *const[]){"stdin", "stdout", "stderr", "cwd", "env", NULL});
+  Launch launch = {0};
+  for (int i = 0; i < STANDARD_STREAMS; i++) launch.routes[i] = check_route(L, i);
+  return start(L, &launch);
+}
+
+/* The start of `run`; process.lua does the rest. */
+static int process_run(lua_State *L) {
+  enter(L, (const char *const[]){"stdin", "cwd", "env", NULL});
+  bool has_input = option_push(L, OPTIONS, "stdin", LUA_TSTRING);
+  return start(L,
+               &(Launch){.routes = {has_input ? ROUTE_PIPE : ROUTE_NULL, ROUTE_PIPE, ROUTE_PIPE}});
+}
+
+/* The end of the program. */
+
+static void stop_at_exit(ExitHook *hook) {
+  family_stop(&CONTAINER_OF(hook, Guardian, at_exit)->family, EXIT_GRACE);
+}
+
+static const ObjectType guardian_type;
+
+static int guardian_collect(lua_State *L) {
+  Guardian *guardian = object_check(L, 1, &guardian_type);
+  list_remove(&guardian->at_exit.link);
+  family_stop(&guardian->family, CHILD_GRACE);
+  return 0;
+}
+
+static const ObjectType guardian_type = {
+    "lull.Guardian", NULL, (const luaL_Reg[]){{"__gc", guardian_collect}, {NULL, NULL}}};
+
+static void set_launcher(lua_State *L, const char *name, lua_CFunction function) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &guardian_type);
+  function_push(L, name, function, 1);
+  lua_setfield(L, -2, name);
+}
+
+int open_process(lua_State *L) {
+  Guardian *guardian = object_new(L, &guardian_type, sizeof *guardian, 0);
+  list_init(&guardian->family.members);
+  guardian->at_exit.run = stop_at_exit;
+  loop_at_exit(loop_find(L), &guardian->at_exit);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &guardian_type);
+  lua_newtable(L);
+  set_launcher(L, "spawn", process_spawn);
+  set_launcher(L, "run", process_run);
+  return 1;
+}

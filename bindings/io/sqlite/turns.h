@@ -1,0 +1,38 @@
+/* Whose requests may reach a connection. A transaction is tied to a scope, and admits the tasks
+ * under it; it holds back the requests of all others until it ends, and they keep their order.
+ * Nothing here calls Lua. */
+#ifndef LULL_BINDINGS_IO_SQLITE_TURNS_H
+#define LULL_BINDINGS_IO_SQLITE_TURNS_H
+
+#include "bindings/io/sqlite/connection.h"
+
+typedef struct Transaction Transaction;
+
+/* Zeroed, no transaction is open. */
+typedef struct Turns {
+  Transaction *innermost;
+} Turns;
+
+struct Transaction {
+  Transaction *outer;
+  const Scope *scope; /* only ever compared */
+  Task *owner;
+  List held; /* of unsent requests */
+  int level; /* 1 for the outermost; 0 unless open */
+};
+
+/* The transaction that keeps `task` out, or NULL. */
+Transaction *turns_obstacle(const Turns *turns, const Task *task);
+
+/* Sends a request of `task` and returns true, or holds it back. The task must then wait in the
+ * request's line, or cancel it; it is woken when the request is sent. Sending a request that
+ * `opens` a transaction opens it. */
+bool turns_submit(Turns *turns, Request *request, const Task *task);
+
+/* Ends a transaction and any inside it. Harmless on one that is not open. */
+void turns_end(Turns *turns, Transaction *transaction);
+
+/* Ends every transaction, and wakes those held back with their requests unsent. */
+void turns_close(Turns *turns);
+
+#endif

@@ -1,0 +1,140 @@
+/* The methods that read. Each takes its bytes from the buffer only when it has all of them, so one
+ * that is cancelled or fails loses nothing. */
+#include <string.h>
+
+#include "bindings/core/arguments.h"
+#include "bindings/io/stream/methods.h"
+#include "runtime/traceback.h"
+
+#define DEFAULT_LINE_LIMIT ((lua_Integer)1024 * 1024)
+
+/* A read's stack, which is all its state. */
+enum { SELF = 1, SIZE, GOAL };
+
+typedef enum Goal { GOAL_SOME, GOAL_EXACTLY, GOAL_LINE, GOAL_ALL, GOAL_LINE_OR_RAISE } Goal;
+
+static int give(lua_State *L, Stream *stream, size_t size, size_t consumed) {
+  lua_pushlstring(L, stream->input.data, size);
+  stream_consume(stream, consumed);
+  return 1;
+}
+
+static int refuse(lua_State *L, const Stream *stream, const char *what, size_t limit) {
+  return outside_failure_as(L, "EMSGSIZE", "%s: %s is longer than the limit of %I bytes",
+                            stream->name, what, (lua_Integer)limit);
+}
+
+/* These return the count of their results, or 0 if the buffer does not hold enough. */
+
+static int take_line(lua_State *L, Stream *stream, size_t limit, bool at_end) {
+  const char *data = stream->input.data;
+  size_t size = stream->input.size;
+  if (size == 0) return 0;
+  const char *feed = memchr(data + stream->scanned, '\n', size - stream->scanned);
+  size_t length = stream->scanned = feed != NULL ? (size_t)(feed - data) : size;
+  size_t consumed = feed != NULL ? length + 1 : length;
+  if (length > 0 && data[length - 1] == '\r' && (feed != NULL || !at_end)) length--;
+  if (length > limit) return refuse(L, stream, "a line", limit);
+  return feed != NULL || at_end ? give(L, stream, length, consumed) : 0;
+}
+
+static int take(lua_State *L, Stream *stream, Goal goal, size_t size) {
+  size_t held = stream->input.size;
+  bool at_end = stream->input_error == UV_EOF;
+  switch (goal) {
+  case GOAL_SOME:
+    if (size > held) size = held;
+    return held > 0 ? give(L, stream, size, size) : 0;
+  case GOAL_EXACTLY: return held >= size ? give(L, stream, size, size) : 0;
+  case GOAL_ALL:
+    if (held > size) return refuse(L, stream, "the input", size);
+    if (!at_end) return 0;
+    stream->input_error = 0;
+    return give(L, stream, held, held);
+  default: return take_line(L, stream, size, at_end);
+  }
+}
+
+/* The end is reported once, and then looked for anew: a file may grow, and a terminal go on. */
+static int report_end(lua_State *L, Stream *stream, Goal goal, size_t size) {
+  stream->input_error = 0;
+  if (goal == GOAL_LINE_OR_RAISE) {
+    lua_pushnil(L);
+    return 1;
+  }
+  if (stream->input.size == 0)
+    return outside_failure_as(L, "EOF", "%s: end of input", stream->name);
+  return outside_failure_as(L, "EOF", "%s: end of input after %I of %I bytes", stream->name,
+                            (lua_Integer)stream->input.size, (lua_Integer)size);
+}
+
+/* Returns the count of the results, or 0 to wait. */
+static int attempt(lua_State *L, Stream *stream, Goal goal, size_t size) {
+  if (stream->is_closed) return stream_failure(L, stream, OUTSIDE_CLOSED);
+  for (;;) {
+    int results = take(L, stream, goal, size);
+    if (results > 0) return results;
+    if (stream->input_error == UV_EOF) return report_end(L, stream, goal, size);
+    int status = stream_fill(stream);
+    if (status == UV_EAGAIN) return 0;
+    if (status < 0 && status != UV_EOF) return stream_failure(L, stream, status);
+  }
+}
+
+static int continue_read(lua_State *L, Task *task) {
+  static const WaitKind kinds[SOURCE_COUNT] =
+      STREAM_WAIT_KINDS(.name = "input from a stream", .finish = continue_read);
+  Stream *stream = lua_touserdata(L, SELF);
+  Goal goal = (Goal)lua_tointeger(L, GOAL);
+  int results = attempt(L, stream, goal, (size_t)lua_tointeger(L, SIZE));
+  if (results == 1) return 1;
+  if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
+  if (results > 0 && goal == GOAL_LINE_OR_RAISE) raise_misuse(L, "%s", lua_tostring(L, -2));
+  if (results > 0) return results;
+  wait_in_line(task, &stream->readers);
+  return wait_suspend(L, task, &kinds[stream->source], stream);
+}
+
+static int begin_read(lua_State *L, Goal goal, lua_Integer size) {
+  Task *task = wait_enter(L);
+  lua_settop(L, SELF);
+  lua_pushinteger(L, size);
+  lua_pushinteger(L, goal);
+  return continue_read(L, task);
+}
+
+static lua_Integer optional_size(lua_State *L, lua_Integer least, lua_Integer absent) {
+  object_check(L, SELF, &stream_type);
+  return lua_isnoneornil(L, SIZE) ? absent : argument_integer(L, SIZE, least, LUA_MAXINTEGER);
+}
+
+int stream_read(lua_State *L) {
+  return begin_read(L, GOAL_SOME, optional_size(L, 1, LUA_MAXINTEGER));
+}
+
+int stream_read_exactly(lua_State *L) {
+  object_check(L, SELF, &stream_type);
+  return begin_read(L, GOAL_EXACTLY, argument_integer(L, SIZE, 0, LUA_MAXINTEGER));
+}
+
+int stream_read_line(lua_State *L) {
+  return begin_read(L, GOAL_LINE, optional_size(L, 0, DEFAULT_LINE_LIMIT));
+}
+
+int stream_read_all(lua_State *L) {
+  return begin_read(L, GOAL_ALL, optional_size(L, 0, LUA_MAXINTEGER));
+}
+
+static int next_line(lua_State *L) {
+  lua_settop(L, 0);
+  lua_pushvalue(L, lua_upvalueindex(3));
+  return begin_read(L, GOAL_LINE_OR_RAISE, lua_tointeger(L, lua_upvalueindex(4)));
+}
+
+int stream_lines(lua_State *L) {
+  lua_Integer limit = optional_size(L, 0, DEFAULT_LINE_LIMIT);
+  lua_settop(L, SELF);
+  lua_pushinteger(L, limit);
+  function_push(L, "lines", next_line, 2);
+  return 1;
+}

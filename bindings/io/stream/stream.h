@@ -1,0 +1,155 @@
+/* The one Stream: buffers and lines of waiters over a transport, which moves the bytes.
+ *
+ * Nothing here waits. A call that cannot finish gives UV_EAGAIN, and its caller then waits in one
+ * of the stream's lines, with a WaitKind and other clauses of its own, and tries again:
+ *
+ *   while (!is_complete(stream->input.data, stream->input.size)) {
+ *     int status = stream_fill(stream);
+ *     if (status == UV_EAGAIN) {
+ *       wait_in_line(task, &stream->readers);
+ *       wait_until(L, task, deadline);
+ *       return wait_suspend(L, task, &kind_that_comes_back_here, stream);
+ *     }
+ *     if (status < 0) return stream_failure(L, stream, status);
+ *   }
+ *   stream_consume(stream, used);
+ *
+ * A reader's wake-up promises nothing. A loop that never meets UV_EAGAIN must spend
+ * the task's budget, as wait_enter does. Only the functions that take `L` touch Lua or raise. */
+#ifndef LULL_BINDINGS_IO_STREAM_STREAM_H
+#define LULL_BINDINGS_IO_STREAM_STREAM_H
+
+#include "bindings/core/object.h"
+#include "bindings/io/bytes.h"
+#include "bindings/io/outside.h"
+#include "runtime/wait.h"
+
+/* The most that one stream_fill adds. */
+#define STREAM_CHUNK ((size_t)64 * 1024)
+
+/* The most pieces that go into one system call. */
+#define STREAM_PIECES 16
+
+/* What `flushers` are woken with. All else is woken with 0. */
+enum { STREAM_FLUSHED, STREAM_NOT_FLUSHED };
+
+typedef struct Stream Stream;
+typedef struct Transport Transport;
+
+/* Errors are libuv's. None of these blocks, calls Lua or calls stream_notify; after giving
+ * UV_EAGAIN, a transport calls stream_notify from a callback when it is worth asking again. It
+ * gives UV_EAGAIN now and then however fast its peer is, so that no call holds the loop. */
+typedef struct TransportKind {
+  /* Gives the count of bytes, which is not 0; or UV_EOF, after which it may be asked again. */
+  ssize_t (*read)(Transport *transport, char *into, size_t size);
+  /* Gives the count of bytes taken, which is not 0. It keeps no pointer into the pieces. */
+  ssize_t (*write)(Transport *transport, const uv_buf_t *pieces, size_t count);
+  /* Optional. Gives 0 once all that `write` took has reached the system. */
+  int (*flush)(Transport *transport);
+  /* Optional. Ends the output, after all of it was flushed. Asked again after UV_EAGAIN. Without
+   * it, the `shutdown` method closes the stream, which is how a pipe's reader sees the end. */
+  int (*shutdown)(Transport *transport);
+  /* Optional. Whether the peer would take a close without a shutdown for a broken connection. */
+  bool (*owes_shutdown)(const Transport *transport);
+  /* Frees the transport, now or when its requests end; it may not use its stream again. With
+   * `abort`, the peer should learn that the output was cut short. */
+  void (*close)(Transport *transport, bool abort);
+  /* Optional. Text for an error that it gave, and perhaps a `code`; or NULL for libuv's own. */
+  const char *(*explain)(Transport *transport, int error, const char **code);
+} TransportKind;
+
+/* The first member of a transport's own struct, which is not in Lua's memory. */
+struct Transport {
+  const TransportKind *kind;
+  Stream *stream;
+};
+
+/* A stream lives in a userdata with these user values. */
+enum { STREAM_NAME = 1, STREAM_HOST, STREAM_VALUES = STREAM_HOST };
+
+struct Stream {
+  const ObjectType *type;
+  Loop *loop;
+  Transport *transport; /* NULL once closed */
+  const char *name;     /* STREAM_NAME: a path, or the peer as "host:port" */
+  Bytes input;          /* read and not yet consumed */
+  Bytes output;         /* the rest of a write that has begun; it leaves without any task's help */
+  List readers;         /* woken when stream_fill is worth calling again */
+  List flushers;        /* woken when stream_flush no longer gives UV_EAGAIN */
+  List writers;         /* calls of `write` that have not begun */
+  Task *next_writer;    /* the one of those that was woken to begin */
+  size_t scanned;       /* this much of `input` is known to hold no line feed */
+  int input_error;      /* lasts; but UV_EOF only until a read has reported it */
+  int output_error;     /* lasts */
+  int port;             /* the peer's, or 0 */
+  WaitSource source;
+  bool flushing; /* some output, or its end, has not reached the system */
+  bool only_end_is_left;
+  bool ending;    /* the output is shut down, or will be once flushed */
+  bool ended;     /* the transport has done so */
+  bool is_closed; /* to its users: the transport may still be flushing */
+};
+
+extern const ObjectType stream_type;
+
+/* Making one. */
+
+/* Replaces the name on top of the stack with a stream, which is closed until it gets a transport.
+ * It may raise, so call it before acquiring what the transport will own. */
+Stream *stream_new(lua_State *L, WaitSource source);
+
+/* Pops a new name for the stream at `index`, which is positive. */
+void stream_rename(lua_State *L, int index);
+
+void stream_attach(Stream *stream, Transport *transport, const TransportKind *kind);
+
+typedef enum DescriptorKind {
+  DESCRIPTOR_SOCKET,     /* lull's alone, and made non-blocking */
+  DESCRIPTOR_CONNECTING, /* the same, and flushed once its `connect` has ended */
+  DESCRIPTOR_PIPE,       /* a pipe, FIFO or device that is lull's alone */
+  DESCRIPTOR_SHARED /* a `dup` of a pipe, socket or terminal that others use: its flags are left as
+                       they are, and it is read only while a task asks */
+} DescriptorKind;
+
+/* Gives the stream `descriptor` to own. Returns 0, or an error with the descriptor still the
+ * caller's: UV_EPERM for what cannot be polled, such as a regular file or /dev/null. No write to it
+ * raises SIGPIPE. */
+int stream_attach_descriptor(Stream *stream, int descriptor, DescriptorKind kind);
+
+/* For transports. `events` is UV_READABLE, UV_WRITABLE or both. It may call any function of the
+ * transport but `close`. */
+void stream_notify(Stream *stream, int events);
+
+/* Using one. */
+
+/* Adds to `input`, with at most one system call, and none if the last one drained the socket.
+ * Returns 0 if it did; else UV_EAGAIN, UV_EOF, OUTSIDE_CLOSED or another error. */
+int stream_fill(Stream *stream);
+
+void stream_consume(Stream *stream, size_t count);
+
+/* Forgets the input and that it had ended, as after a seek. */
+void stream_discard_input(Stream *stream);
+
+/* Writes what it can at once, in one system call, and copies the rest to `output`. Returns as
+ * stream_flush. To keep memory bounded, send again only after that has given 0. */
+int stream_send(Stream *stream, const uv_buf_t *pieces, size_t count);
+
+/* Has the output end once it is flushed. Returns as stream_flush. */
+int stream_shutdown(Stream *stream);
+
+/* 0 if all output has reached the system; UV_EAGAIN, to wait in `flushers`; or an error. */
+int stream_flush(const Stream *stream);
+
+/* Closes at once, drops what is unsent, and wakes every waiter. The peer sees a reset if something
+ * was dropped or `abort` is set. Harmless on a closed stream. */
+void stream_close(Stream *stream, bool abort);
+
+/* Waits until a fresh transport is flushed, which is when it has connected. Returns to Lua the
+ * stream, which is on top of the stack; or closes it, and fails or raises the cancellation. */
+int stream_establish(lua_State *L, Task *task);
+
+/* Pushes `nil, message, code` for an error of this stream, and returns 3. */
+int stream_failure(lua_State *L, Stream *stream, int error);
+
+#endif

@@ -1,0 +1,273 @@
+/* OpenSSL reads from one memory BIO and writes to another; this moves the bytes between those and
+ * the transport below. No more is encrypted while some ciphertext is unsent, which bounds both. */
+#include "bindings/core/library.h"
+#include "bindings/io/tls/tls.h"
+
+#ifdef LULL_HAVE_OPENSSL
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bindings/io/net/address.h"
+#include "bindings/io/tls/library.h"
+
+#define RECORD_SIZE ((size_t)SSL3_RT_MAX_PLAIN_LENGTH)
+
+/* A memory BIO never shrinks, so one that has held more than this is replaced when it is empty. */
+#define IDLE_BIO_SIZE 2048
+
+typedef struct Tls {
+  Transport transport;
+  Transport *below;
+  const OpenSsl *openssl;
+  SSL *session;
+  BIO *incoming, *outgoing; /* the session owns them */
+  size_t sent;              /* of `outgoing` */
+  bool incoming_has_grown;
+  bool is_established;
+  int error; /* after which the session may not be used */
+  unsigned long cause;
+  char explanation[160];
+} Tls;
+
+static const char *certificate_fault(long verdict) {
+  switch (verdict) {
+  case X509_V_ERR_HOSTNAME_MISMATCH:
+  case X509_V_ERR_IP_ADDRESS_MISMATCH: return "is for another host name";
+  case X509_V_ERR_CERT_HAS_EXPIRED:
+  case X509_V_ERR_CERT_NOT_YET_VALID: return "is not valid now";
+  default: return "is untrusted";
+  }
+}
+
+static const char *tls_explain(Transport *transport, int error, const char **code) {
+  Tls *tls = (Tls *)transport;
+  const OpenSsl *openssl = tls->openssl;
+  if (error != UV_EPROTO) return NULL;
+  *code = TLS_CODE;
+  long verdict = openssl->SSL_get_verify_result(tls->session);
+  if (verdict != X509_V_OK) {
+    (void)snprintf(tls->explanation, sizeof tls->explanation, "the peer's certificate %s (%s)",
+                   certificate_fault(verdict), openssl->X509_verify_cert_error_string(verdict));
+  } else {
+    (void)snprintf(tls->explanation, sizeof tls->explanation, "TLS %s (%s)",
+                   tls->is_established ? "failed" : "handshake failed",
+                   tls->cause != 0 ? tls_reason(openssl, tls->cause) : "the peer left halfway");
+  }
+  return tls->explanation;
+}
+
+/* Moving ciphertext. */
+
+static BIO *new_bio(const OpenSsl *openssl) { return openssl->BIO_new(openssl->BIO_s_mem()); }
+
+static int send_outgoing(Tls *tls) {
+  const OpenSsl *openssl = tls->openssl;
+  char *data = NULL;
+  size_t size = (size_t)openssl->BIO_ctrl(tls->outgoing, BIO_CTRL_INFO, 0, (void *)&data);
+  if (size == 0) return 0;
+  while (tls->sent < size) {
+    uv_buf_t rest = {.base = data + tls->sent, .len = size - tls->sent};
+    ssize_t count = tls->below->kind->write(tls->below, &rest, 1);
+    if (count < 0) return (int)count;
+    tls->sent += (size_t)count;
+  }
+  tls->sent = 0;
+  BIO *fresh = size > IDLE_BIO_SIZE ? new_bio(openssl) : NULL;
+  if (fresh == NULL)
+    return openssl->BIO_ctrl(tls->outgoing, BIO_CTRL_RESET, 0, NULL) > 0 ? 0 : UV_EIO;
+  openssl->SSL_set0_wbio(tls->session, tls->outgoing = fresh);
+  return 0;
+}
+
+/* For when OpenSSL wants to read, and so has emptied `incoming`. */
+static int receive_incoming(Tls *tls) {
+  const OpenSsl *openssl = tls->openssl;
+  char chunk[STREAM_CHUNK];
+  ssize_t count = tls->below->kind->read(tls->below, chunk, sizeof chunk);
+  if (count > 0) {
+    tls->incoming_has_grown |= count > IDLE_BIO_SIZE;
+    return openssl->BIO_write(tls->incoming, chunk, (int)count) == count ? 0 : UV_ENOMEM;
+  }
+  BIO *fresh = tls->incoming_has_grown ? new_bio(openssl) : NULL;
+  if (fresh != NULL) openssl->SSL_set0_rbio(tls->session, tls->incoming = fresh);
+  tls->incoming_has_grown = false;
+  return (int)count;
+}
+
+/* Records that the session has failed, and sends the alert that tells the peer why. */
+static int fail(Tls *tls) {
+  tls->cause = tls->openssl->ERR_get_error();
+  tls->openssl->ERR_clear_error();
+  (void)send_outgoing(tls);
+  return tls->error = UV_EPROTO;
+}
+
+/* Many peers close without saying so first, which counts as the end of input between records. */
+static int end_without_notice(Tls *tls) {
+  bool is_whole = strcmp(tls->openssl->SSL_rstate_string(tls->session), "RH") == 0;
+  return tls->is_established && is_whole ? UV_EOF : fail(tls);
+}
+
+/* After a call of OpenSSL has given `result` and not finished. Returns 0 to call it again. */
+static int feed(Tls *tls, int result) {
+  int need = tls->openssl->SSL_get_error(tls->session, result);
+  if (need == SSL_ERROR_ZERO_RETURN && tls->is_established) return UV_EOF;
+  if (need != SSL_ERROR_WANT_READ) return fail(tls);
+  (void)send_outgoing(tls); /* what keeps that from leaving ends the input too */
+  int status = receive_incoming(tls);
+  if (status == UV_EOF) return end_without_notice(tls);
+  if (status != UV_EAGAIN) tls->error = status;
+  return status;
+}
+
+/* Begins every use of the session. Others on this thread may have left errors in OpenSSL's queue,
+ * which SSL_get_error would take for ours. */
+static int establish(Tls *tls) {
+  if (tls->error < 0) return tls->error;
+  tls->openssl->ERR_clear_error();
+  while (!tls->is_established) {
+    int result = tls->openssl->SSL_do_handshake(tls->session);
+    int status = result == 1 ? 0 : feed(tls, result);
+    if (status < 0) return status;
+    tls->is_established = result == 1;
+  }
+  return 0;
+}
+
+/* The transport. */
+
+static ssize_t tls_read(Transport *transport, char *into, size_t size) {
+  Tls *tls = (Tls *)transport;
+  size_t done = 0;
+  int status = establish(tls);
+  while (status == 0 && done < size) {
+    int count = tls->openssl->SSL_read(tls->session, into + done, (int)(size - done));
+    if (count > 0) {
+      done += (size_t)count;
+    } else {
+      status = feed(tls, count);
+    }
+  }
+  return done > 0 ? (ssize_t)done : status;
+}
+
+static int tls_flush(Transport *transport) {
+  Tls *tls = (Tls *)transport;
+  int status = establish(tls);
+  return status < 0 ? status : send_outgoing(tls);
+}
+
+static size_t gather(char *record, const uv_buf_t *pieces, size_t count) {
+  size_t size = 0;
+  for (size_t index = 0; index < count && size < RECORD_SIZE; index++) {
+    size_t length = pieces[index].len < RECORD_SIZE - size ? pieces[index].len : RECORD_SIZE - size;
+    if (length > 0) memcpy(record + size, pieces[index].base, length);
+    size += length;
+  }
+  return size;
+}
+
+/* Small pieces share a record. The ciphertext leaves with the next write or flush. */
+static ssize_t tls_write(Transport *transport, const uv_buf_t *pieces, size_t count) {
+  Tls *tls = (Tls *)transport;
+  int status = tls_flush(transport);
+  if (status < 0) return status;
+  char record[RECORD_SIZE];
+  const char *data = pieces->base;
+  size_t size = pieces->len < STREAM_CHUNK ? pieces->len : STREAM_CHUNK;
+  if (count > 1 && size < RECORD_SIZE) {
+    size = gather(record, pieces, count);
+    data = record;
+  }
+  int written = tls->openssl->SSL_write(tls->session, data, (int)size);
+  return written > 0 ? written : fail(tls);
+}
+
+static int send_close_notice(Tls *tls) {
+  const OpenSsl *openssl = tls->openssl;
+  int status = establish(tls);
+  if (status < 0) return status;
+  bool was_sent = (openssl->SSL_get_shutdown(tls->session) & SSL_SENT_SHUTDOWN) != 0;
+  if (!was_sent && openssl->SSL_shutdown(tls->session) < 0) return fail(tls);
+  return send_outgoing(tls);
+}
+
+/* The notice is the end of the output; the socket stays open both ways, for TLS's own messages. */
+static int tls_shutdown(Transport *transport) { return send_close_notice((Tls *)transport); }
+
+static bool tls_owes_shutdown(const Transport *transport) {
+  const Tls *tls = (const Tls *)transport;
+  return tls->is_established && tls->error == 0;
+}
+
+static void free_tls(Tls *tls) {
+  tls->openssl->SSL_free(tls->session);
+  free(tls);
+}
+
+/* Closing over unread input resets the connection, so what TLS itself was sent is taken first:
+ * session tickets, or the peer's notice. A reset would also destroy an alert. */
+static void tls_close(Transport *transport, bool abort) {
+  Tls *tls = (Tls *)transport;
+  if (!abort && tls->is_established) (void)send_close_notice(tls);
+  if (!abort) (void)receive_incoming(tls);
+  tls->below->kind->close(tls->below, abort && tls->error != UV_EPROTO);
+  free_tls(tls);
+}
+
+static const TransportKind tls_kind = {.read = tls_read,
+                                       .write = tls_write,
+                                       .flush = tls_flush,
+                                       .shutdown = tls_shutdown,
+                                       .owes_shutdown = tls_owes_shutdown,
+                                       .close = tls_close,
+                                       .explain = tls_explain};
+
+/* SSL_set1_host takes addresses too, but those may not be sent as the server's name. */
+static bool expect_host(const OpenSsl *openssl, SSL *session, const char *host) {
+  Address address;
+  openssl->SSL_set_connect_state(session);
+  openssl->SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  if (*host == '\0' || openssl->SSL_set1_host(session, host) != 1) return false;
+  return address_parse(&address, host, 0) ||
+         openssl->SSL_ctrl(session, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+                           (void *)host) == 1;
+}
+
+static bool open_session(Tls *tls, SSL_CTX *context, const char *host) {
+  const OpenSsl *openssl = tls->openssl;
+  tls->session = openssl->SSL_new(context);
+  if (tls->session == NULL) return false;
+  openssl->SSL_set0_rbio(tls->session, tls->incoming = new_bio(openssl));
+  openssl->SSL_set0_wbio(tls->session, tls->outgoing = new_bio(openssl));
+  if (host == NULL) openssl->SSL_set_accept_state(tls->session);
+  return tls->incoming != NULL && tls->outgoing != NULL &&
+         (host == NULL || expect_host(openssl, tls->session, host));
+}
+
+int tls_start(lua_State *L, int index, Stream *stream, const char *host) {
+  const TlsSettings *settings = errand_check(L, index);
+  if (stream->is_closed) return OUTSIDE_CLOSED;
+  Tls *tls = malloc(sizeof *tls);
+  if (tls != NULL) {
+    *tls = (Tls){.below = stream->transport, .openssl = settings->openssl};
+    if (open_session(tls, settings->context, host)) {
+      stream_attach(stream, &tls->transport, &tls_kind);
+      return 0;
+    }
+    free_tls(tls);
+  }
+  stream_close(stream, true);
+  return UV_ENOMEM;
+}
+
+#else
+
+int tls_start(lua_State *L, int index, Stream *stream, const char *host) {
+  (void)index, (void)stream, (void)host;
+  library_left_out(L, "TLS", "libssl-dev");
+}
+
+#endif
