@@ -17,6 +17,18 @@ if not limit or limit < 1 or #jobs == 0 then
   os.exit(2)
 end
 
+local LONGEST_LINE = 65536
+
+-- A longer line comes in pieces: a read that fails leaves its bytes for the next.
+local function lines_of(stream)
+  return function()
+    local line, message, code = stream:read_line(LONGEST_LINE)
+    if code == "EMSGSIZE" then return stream:read_exactly(LONGEST_LINE) end
+    if not line and code ~= "EOF" then error(message, 0) end
+    return line
+  end
+end
+
 -- Leaving this function closes the child, so a job that is cancelled leaves no process behind.
 local function run(job)
   local child <close> = assert(
@@ -25,7 +37,7 @@ local function run(job)
       { stdin = "null", stdout = "pipe", stderr = "stdout" }
     )
   )
-  for line in child.stdout:lines() do
+  for line in lines_of(child.stdout) do
     assert(fs.stdout:write("[", job.number, "] ", line, "\n"))
   end
   job.code = assert(child:wait()).code
