@@ -54,13 +54,13 @@ Job *job_new(void) {
 }
 
 void job_free(Job *job) {
-  message_free(&job->message);
+  bytes_clear(&job->message);
   free(job->fault);
   free(job);
 }
 
 void job_fail(Job *job, const char *format, ...) {
-  message_free(&job->message);
+  bytes_clear(&job->message);
   job->has_failed = true;
   va_list arguments;
   va_start(arguments, format);

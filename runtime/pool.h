@@ -8,10 +8,10 @@
 
 #include <signal.h>
 
+#include "runtime/bytes.h"
 #include "runtime/clock.h"
 #include "runtime/inbox.h"
 #include "runtime/list.h"
-#include "runtime/message.h"
 
 /* The pools of one Lua state. Like each pool, it lasts until its last worker has left. */
 typedef struct Crew Crew;
@@ -19,7 +19,7 @@ typedef struct Pool Pool;
 typedef struct Worker Worker;
 
 typedef struct Job {
-  Message message; /* the request, which the worker replaces with the reply */
+  Bytes message;   /* the request, which the worker replaces with the reply */
   char *fault;     /* see job_fault */
   bool has_failed; /* there is no reply */
   List waiter;     /* woken when the job has ended */

@@ -31,6 +31,15 @@ uint32_t text_read_character(const char **text, const char *end) {
   return character;
 }
 
+/* A real REPLACEMENT_CHARACTER takes three bytes. */
+bool text_is_utf8(const char *text, size_t size) {
+  for (const char *end = text + size; text < end;) {
+    const char *start = text;
+    if (text_read_character(&text, end) == REPLACEMENT_CHARACTER && text == start + 1) return false;
+  }
+  return true;
+}
+
 size_t text_write_character(char *out, uint32_t character) {
   static const unsigned char lead[] = {0, 0xC0, 0xE0, 0xF0};
   size_t more = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;

@@ -1,4 +1,4 @@
-/* Users' text and times, made fit for a report. */
+/* UTF-8; and users' text and times, made fit for a report. */
 #ifndef LULL_RUNTIME_TEXT_H
 #define LULL_RUNTIME_TEXT_H
 
@@ -11,6 +11,8 @@
 /* Reads the UTF-8 character at `*text`, which is before `end`, and moves past it. A byte that
  * begins no valid character reads as REPLACEMENT_CHARACTER. */
 uint32_t text_read_character(const char **text, const char *end);
+
+bool text_is_utf8(const char *text, size_t size);
 
 /* Writes one to four bytes, and returns their count. */
 size_t text_write_character(char *out, uint32_t character);

@@ -29,10 +29,10 @@ static int try_to_decode(lua_State *L, CodecInput input) {
  */
 static void go_round_again(lua_State *L) {
   int count = lua_gettop(L);
-  Message message = {0};
+  Bytes message = {0};
   if (lua_checkstack(L, 3) && codec_encode(L, count, &message) == CODEC_OK)
     if (try_to_decode(L, codec_input(&message)) != LUA_OK || lua_gettop(L) != count) abort();
-  message_free(&message);
+  bytes_clear(&message);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -100,6 +100,7 @@ describe("lull.sqlite", function()
 
     it("are text only if they are well-formed UTF-8", function()
       local texts = { "", "\u{7f}\u{80}\u{7ff}\u{800}\u{d7ff}\u{e000}\u{ffff}\u{10000}\u{10ffff}" }
+      texts[#texts + 1] = "\u{fffd}" -- a character, though it also stands for a bad byte
       local blobs =
         { "\0", "\x80", "\xc0\x80", "\xc3", "\xc3a", "\xe0\x80\x80", "\u{d800}", "\u{110000}" }
       for expected, samples in pairs { text = texts, blob = blobs } do

@@ -4,7 +4,7 @@
 
 #include <lua.h>
 
-#include "runtime/message.h"
+#include "runtime/bytes.h"
 
 #define CODEC_DEPTH_LIMIT 1000
 
@@ -14,14 +14,14 @@ enum { CODEC_OK = 0, CODEC_FAILED = -1 };
  * Unless it returns CODEC_OK, the message is spoiled and a value is pushed. With CODEC_FAILED that
  * is an error to raise. Any other result is the position, from 1, of a value that holds what cannot
  * be copied, and the text says what and where: "cannot copy a userdata at field 'log.file'". */
-int codec_encode(lua_State *L, int count, Message *message);
+int codec_encode(lua_State *L, int count, Bytes *message);
 
 typedef struct CodecInput {
   const char *next, *end;
   const char *mode; /* for lua_load: "b" reads what codec_encode wrote */
 } CodecInput;
 
-static inline CodecInput codec_input(const Message *message) {
+static inline CodecInput codec_input(const Bytes *message) {
   return (CodecInput){message->data, message->data + message->size, "b"};
 }
 

@@ -21,8 +21,8 @@ typedef struct Object {
 
 typedef struct Encoder {
   lua_State *L;
-  Message *message;
-  Message objects; /* an array of Object */
+  Bytes *message;
+  Bytes objects; /* an array of Object */
   lua_Integer object_count, constant_count;
   lua_Integer holder; /* the object whose contents are being written, or 0 */
   int count;          /* of values, which are at the bottom of the stack */
@@ -32,8 +32,8 @@ typedef struct Encoder {
   int refused;
 } Encoder;
 
-static void append(lua_State *L, Message *message, const void *data, size_t size) {
-  if (!message_append(message, data, size)) raise_out_of_memory(L);
+static void append(lua_State *L, Bytes *message, const void *data, size_t size) {
+  if (!bytes_append(message, data, size)) raise_out_of_memory(L);
 }
 
 static void put_byte(Encoder *encoder, unsigned char byte) {
@@ -313,13 +313,13 @@ static int encode(lua_State *L) {
   return 0;
 }
 
-int codec_encode(lua_State *L, int count, Message *message) {
+int codec_encode(lua_State *L, int count, Bytes *message) {
   Encoder encoder = {.L = L, .message = message, .count = count};
   lua_pushcfunction(L, encode);
   lua_insert(L, -count - 1);
   lua_pushlightuserdata(L, &encoder);
   int status = lua_pcall(L, count + 1, 0, 0);
-  message_free(&encoder.objects);
+  bytes_clear(&encoder.objects);
   if (status == LUA_OK) return CODEC_OK;
   return encoder.refused != 0 ? encoder.refused : CODEC_FAILED;
 }

@@ -104,7 +104,7 @@ bool executor_open(Executor *executor) {
 
 void executor_close(Executor *executor) {
   if (executor->L != NULL) lua_close(executor->L);
-  message_free(&executor->global_names);
+  bytes_clear(&executor->global_names);
   *executor = (Executor){0};
 }
 
@@ -116,7 +116,7 @@ static int record_frames(lua_State *L) {
 
 typedef struct Call {
   Executor *executor;
-  Message *message;
+  Bytes *message;
 } Call;
 
 static int call_job(lua_State *L) {
@@ -126,31 +126,31 @@ static int call_job(lua_State *L) {
   input.next =
       surroundings_adopt(L, input.next, call->executor->loop, &call->executor->global_names);
   int count = codec_decode(L, &input);
-  message_clear(call->message);
+  bytes_reuse(call->message);
   lua_call(L, count - 1, LUA_MULTRET);
   return lua_gettop(L);
 }
 
 /* Makes a reply of the values above `base`, and pops them. Returns as codec_encode does, but with
  * the position among those values. */
-static int reply(lua_State *L, Message *message, Verdict verdict, int base) {
+static int reply(lua_State *L, Bytes *message, Verdict verdict, int base) {
   luaL_checkstack(L, LUA_MINSTACK, "too many results to copy");
   lua_pushinteger(L, verdict);
   lua_insert(L, base + 1);
-  message_clear(message);
+  bytes_reuse(message);
   int result = codec_encode(L, lua_gettop(L) - base, message);
   if (result == CODEC_FAILED) lua_error(L);
   return result == CODEC_OK ? CODEC_OK : result - 1;
 }
 
-static void reply_with_results(lua_State *L, Message *message, int base) {
+static void reply_with_results(lua_State *L, Bytes *message, int base) {
   int refused = reply(L, message, VERDICT_RETURNED, base);
   if (refused == CODEC_OK) return;
   lua_pushfstring(L, "bad result #%d (%s)", refused, lua_tostring(L, -1));
   reply(L, message, VERDICT_REFUSED, base + 1);
 }
 
-static void reply_with_error(lua_State *L, Message *message, int status) {
+static void reply_with_error(lua_State *L, Bytes *message, int status) {
   int error = lua_gettop(L);
   if (status == LUA_ERRMEM) lua_gc(L, LUA_GCCOLLECT);
   lua_pushvalue(L, error);
@@ -178,12 +178,12 @@ static int serve(lua_State *L) {
   return 0;
 }
 
-void executor_run(Executor *executor, Message *message) {
+void executor_run(Executor *executor, Bytes *message) {
   lua_pushcfunction(executor->L, serve);
   lua_pushlightuserdata(executor->L, &(Call){executor, message});
   if (lua_pcall(executor->L, 1, 0, 0) == LUA_OK) return;
   lua_pop(executor->L, 1);
-  message_free(message);
+  bytes_clear(message);
 }
 
 void executor_tidy(Executor *executor) {

@@ -5,8 +5,8 @@
 #ifndef LULL_BINDINGS_CORE_WORKERS_EXECUTOR_H
 #define LULL_BINDINGS_CORE_WORKERS_EXECUTOR_H
 
+#include "runtime/bytes.h"
 #include "runtime/loop.h"
-#include "runtime/message.h"
 
 typedef enum Verdict {
   VERDICT_RETURNED, /* the results */
@@ -18,8 +18,8 @@ typedef enum Verdict {
 typedef struct Executor {
   lua_State *L;
   Loop *loop;
-  Message global_names; /* of the last job's caller */
-  int live_kilobytes;   /* after the last full collection */
+  Bytes global_names; /* of the last job's caller */
+  int live_kilobytes; /* after the last full collection */
 } Executor;
 
 /* False if memory ran out. */
@@ -27,7 +27,7 @@ bool executor_open(Executor *executor);
 void executor_close(Executor *executor);
 
 /* Replaces the request with its reply. */
-void executor_run(Executor *executor, Message *message);
+void executor_run(Executor *executor, Bytes *message);
 
 /* Before a rest, in which no collector runs: frees what a large job has left behind. */
 void executor_tidy(Executor *executor);

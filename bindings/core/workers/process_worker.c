@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "bindings/core/workers/message.h"
 #include "bindings/core/workers/worker_program.h"
 
 /* How long a process that has no more jobs may take over its finalizers. */

@@ -8,7 +8,7 @@
 
 #include "runtime/traceback.h"
 
-enum { PATH_COUNT = 2 };
+enum { PATH_COUNT = 2, USUAL_SIZE = 1000 };
 
 static const char *const path_keys[PATH_COUNT] = {"path", "cpath"};
 
@@ -36,27 +36,27 @@ void surroundings_prepare(lua_State *L) {
   lua_remove(L, package);
 }
 
-static bool write_global_names(lua_State *L, Message *message) {
+static bool write_global_names(lua_State *L, Bytes *message) {
   lua_pushglobaltable(L);
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
     if (lua_type(L, -2) != LUA_TSTRING) continue;
     size_t size = 0;
     const char *name = lua_tolstring(L, -2, &size);
-    if (!message_append(message, name, size + 1)) return false;
+    if (!bytes_append(message, name, size + 1)) return false;
   }
   return true;
 }
 
-bool surroundings_write(lua_State *L, const Loop *loop, Message *message) {
+bool surroundings_write(lua_State *L, const Loop *loop, Bytes *message) {
   int first_path = lua_gettop(L) - PATH_COUNT + 1;
   const Clock *clock = &loop->clock;
   Header header = {.clock_origin =
                        clock->is_virtual ? clock_real() - clock->virtual_now : clock->origin};
   size_t header_at = message->size;
-  bool fits = message_append(message, &header, sizeof header);
+  bool fits = bytes_reserve(message, USUAL_SIZE) && bytes_append(message, &header, sizeof header);
   for (int path = 0; fits && path < PATH_COUNT; path++) {
     const char *text = lua_tolstring(L, first_path + path, &header.path_sizes[path]);
-    fits = message_append(message, text, header.path_sizes[path]);
+    fits = bytes_append(message, text, header.path_sizes[path]);
   }
   size_t names_at = message->size;
   fits = fits && write_global_names(L, message);
@@ -76,7 +76,7 @@ static void set_path(lua_State *L, const char *key, const char *text, size_t siz
   lua_setfield(L, -2, key);
 }
 
-const char *surroundings_adopt(lua_State *L, const char *bytes, Loop *loop, Message *global_names) {
+const char *surroundings_adopt(lua_State *L, const char *bytes, Loop *loop, Bytes *global_names) {
   Header header;
   memcpy(&header, bytes, sizeof header);
   bytes += sizeof header;
@@ -85,12 +85,12 @@ const char *surroundings_adopt(lua_State *L, const char *bytes, Loop *loop, Mess
   for (int path = 0; path < PATH_COUNT; bytes += header.path_sizes[path++])
     if (lua_istable(L, -1)) set_path(L, path_keys[path], bytes, header.path_sizes[path]);
   lua_pop(L, 1);
-  global_names->size = 0;
-  if (!message_append(global_names, bytes, header.names_size)) raise_out_of_memory(L);
+  bytes_reuse(global_names);
+  if (!bytes_append(global_names, bytes, header.names_size)) raise_out_of_memory(L);
   return bytes + header.names_size;
 }
 
-bool surroundings_have_global(const Message *global_names, const char *name, size_t size) {
+bool surroundings_have_global(const Bytes *global_names, const char *name, size_t size) {
   for (size_t at = 0; at < global_names->size;) {
     size_t length = strlen(global_names->data + at);
     if (length == size && memcmp(global_names->data + at, name, size) == 0) return true;

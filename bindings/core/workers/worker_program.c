@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "bindings/core/workers/executor.h"
+#include "bindings/core/workers/message.h"
 #include "bindings/core/workers/workers.h"
 #include "runtime/nudge.h"
 #include "runtime/report.h"
@@ -157,17 +158,17 @@ void worker_program_serve(void) {
   detach_from_parent();
   Executor executor = {0};
   require_success(executor_open(&executor) ? 0 : ENOMEM, "open Lua");
-  Message message = {0};
+  Bytes message = {0};
   int error = 0;
   while (error == 0 && (error = message_receive(&message, CHANNEL)) == 0) {
     executor_run(&executor, &message);
     (void)fflush(NULL); /* a failure stays with the job's own file, as it would at exit */
     error = message_send(&message, CHANNEL);
-    message_clear(&message);
+    bytes_reuse(&message);
     executor_tidy(&executor);
   }
   if (error == ENOMEM) require_success(error, "take its job");
-  message_free(&message);
+  bytes_clear(&message);
   executor_close(&executor);
   (void)fflush(NULL);
   _exit(EXIT_SUCCESS);

@@ -9,10 +9,10 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
-#include "bindings/io/bytes.h"
 #include "bindings/io/http/curl.h"
 #include "bindings/io/http/fields.h"
 #include "bindings/io/outside.h"
+#include "runtime/bytes.h"
 #include "runtime/traceback.h"
 #include "runtime/wait.h"
 

@@ -6,8 +6,8 @@
 
 #include <llhttp.h>
 
-#include "bindings/io/bytes.h"
 #include "bindings/io/http/target.h"
+#include "runtime/bytes.h"
 
 typedef struct RequestLimits {
   size_t header, body;

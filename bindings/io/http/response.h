@@ -4,8 +4,8 @@
 
 #include <time.h>
 
-#include "bindings/io/bytes.h"
 #include "bindings/io/http/fields.h"
+#include "runtime/bytes.h"
 
 /* The Date field, formatted once a second. Zeroed, it is out of date. */
 typedef struct DateField {

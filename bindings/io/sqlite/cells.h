@@ -2,9 +2,9 @@
 #ifndef LULL_BINDINGS_IO_SQLITE_CELLS_H
 #define LULL_BINDINGS_IO_SQLITE_CELLS_H
 
-#include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
+
+#include "runtime/bytes.h"
 
 typedef enum CellType { CELL_NULL, CELL_INTEGER, CELL_FLOAT, CELL_BYTES } CellType;
 
@@ -20,18 +20,17 @@ typedef struct Cell {
 
 /* A queue of cells. Zeroed, it is empty. */
 typedef struct Cells {
-  char *data;
-  size_t size, capacity;
-  size_t taken; /* bytes */
+  Bytes bytes;
+  size_t taken; /* of those */
 } Cells;
 
-/* Copies the cell and its bytes. False if memory ran out. */
+/* Copies the cell and its bytes. False if memory ran out; the queue can then only be freed. */
 bool cells_append(Cells *cells, Cell cell);
 
 /* The next cell, which must exist. Its bytes last until cells_free. */
 Cell cells_take(Cells *cells);
 
-static inline bool cells_are_left(const Cells *cells) { return cells->taken < cells->size; }
+static inline bool cells_are_left(const Cells *cells) { return cells->taken < cells->bytes.size; }
 
 /* Leaves the queue empty. */
 void cells_free(Cells *cells);

@@ -20,8 +20,8 @@
 #define LULL_BINDINGS_IO_STREAM_STREAM_H
 
 #include "bindings/core/object.h"
-#include "bindings/io/bytes.h"
 #include "bindings/io/outside.h"
+#include "runtime/bytes.h"
 #include "runtime/wait.h"
 
 /* The most that one stream_fill adds. */

@@ -1,22 +1,25 @@
-#include "bindings/io/bytes.h"
+#include "runtime/bytes.h"
 
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* So that a short text built from many pieces takes one allocation. */
 #define LEAST_CAPACITY 256
+#define MOST_REUSED 65536
 
-static size_t consumed(const Bytes *bytes) {
-  return bytes->memory != NULL ? (size_t)(bytes->data - bytes->memory) : 0;
+static void move_to_front(Bytes *bytes) {
+  if (bytes->data == bytes->memory) return;
+  bytes->capacity += (size_t)(bytes->data - bytes->memory);
+  bytes->data = memmove(bytes->memory, bytes->data, bytes->size);
 }
 
 /* Leaves room for half as much again as is held, so the moving is paid for by what is appended. */
-static bool make_room(Bytes *bytes, size_t extra) {
+bool bytes_reserve(Bytes *bytes, size_t extra) {
+  if (extra <= bytes->capacity - bytes->size) return true;
   if (extra > SIZE_MAX / 2 - bytes->size) return false;
   size_t capacity = bytes->size + bytes->size / 2 + extra;
   if (capacity < LEAST_CAPACITY) capacity = LEAST_CAPACITY;
-  if (consumed(bytes) > 0) bytes->data = memmove(bytes->memory, bytes->data, bytes->size);
+  move_to_front(bytes);
   if (capacity <= bytes->capacity) return true;
   char *memory = realloc(bytes->memory, capacity);
   if (memory == NULL) return false;
@@ -25,21 +28,23 @@ static bool make_room(Bytes *bytes, size_t extra) {
   return true;
 }
 
-bool bytes_append(Bytes *bytes, const char *data, size_t size) {
-  if (size == 0) return true;
-  size_t room = bytes->capacity - consumed(bytes) - bytes->size;
-  if (size > room && !make_room(bytes, size)) return false;
-  memcpy(bytes->data + bytes->size, data, size);
-  bytes->size += size;
-  return true;
-}
-
 void bytes_consume(Bytes *bytes, size_t count) {
   if (count < bytes->size) {
     bytes->data += count;
     bytes->size -= count;
+    bytes->capacity -= count;
   } else {
-    free(bytes->memory);
-    *bytes = (Bytes){0};
+    bytes_clear(bytes);
   }
+}
+
+void bytes_clear(Bytes *bytes) {
+  free(bytes->memory);
+  *bytes = (Bytes){0};
+}
+
+void bytes_reuse(Bytes *bytes) {
+  bytes->size = 0;
+  move_to_front(bytes);
+  if (bytes->capacity > MOST_REUSED) bytes_clear(bytes);
 }
