@@ -15,7 +15,9 @@ for _, kind in ipairs(workers.kinds) do
     local prelude = ("local pool = lull.%s_pool { size = 100 } "):format(kind.name)
 
     it_without_sanitizer("fails only the jobs whose thread cannot be started", function()
-      local result = run_limited("ulimit -s 65536 -v 600000", prelude .. [[
+      -- With an arena for each thread, malloc would race the stacks for the same address space.
+      local limits = "export MALLOC_ARENA_MAX=1; ulimit -s 65536 -v 600000"
+      local result = run_limited(limits, prelude .. [[
         local jobs, done, refusal = {}, 0, nil
         for index = 1, 20 do
           jobs[index] = function() pool:run(lull.blocking_sleep, 0.2) end
