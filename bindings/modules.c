@@ -3,6 +3,7 @@
 #include <lauxlib.h>
 #include <string.h>
 
+#include "bindings/core/blocking_calls.h"
 #include "bindings/core/overrides.h"
 #include "runtime/loop.h"
 
@@ -19,9 +20,8 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
 
 /* The table `lull` is made of these parts in C, and of the fields of these in Lua. */
 static void (*const native_parts[])(lua_State *L) = {
-    register_time,      register_tasks,      register_scopes, register_run,
-    register_generator, register_queue,      register_locks,  register_events,
-    register_workers,   register_inspection, register_stats};
+    register_time,  register_tasks, register_scopes, register_run,     register_generator,
+    register_queue, register_locks, register_events, register_workers, register_inspection};
 static const char *const lua_parts[] = {"combinators", "each", "explore"};
 
 static const char *const public_modules[] = {"net",  "fs",     "process", "signal",
@@ -94,7 +94,7 @@ int luaopen_lull(lua_State *L) {
   luaL_checkversion(L);
   luaL_getsubtable(L, LUA_REGISTRYINDEX, imported_key);
   if (lua_getfield(L, -1, "lull") != LUA_TNIL) return 1;
-  loop_create(L);
+  const Loop *loop = loop_create(L);
   lua_createtable(L, 0, 48);
   lua_pushvalue(L, -1);
   lua_setfield(L, -4, "lull");
@@ -104,6 +104,7 @@ int luaopen_lull(lua_State *L) {
   for (size_t index = 0; index < COUNT_OF(lua_parts); index++) add_lua_part(L, lua_parts[index]);
   preload_public_modules(L);
   overrides_install(L);
+  if (!loop->is_worker) blocking_calls_install(L);
   module_import(L, "require");
   lua_pop(L, 1);
   return 1;

@@ -34,7 +34,6 @@ void register_locks(lua_State *L);
 void register_events(lua_State *L);
 void register_workers(lua_State *L);
 void register_inspection(lua_State *L);
-void register_stats(lua_State *L);
 
 /* Each pushes the table of one native module, and returns 1. */
 int open_core(lua_State *L);

@@ -50,7 +50,9 @@ void inbox_release(Inbox *inbox) {
 
 void inbox_ring(Inbox *inbox) { (void)uv_async_send(&inbox->bell); /* always 0 on Unix */ }
 
+/* The caller's reference may belong to the letter, and be gone as soon as that is delivered. */
 bool inbox_post(Inbox *inbox, Letter *letter) {
+  inbox_retain(inbox);
   letter->next = NULL;
   uv_mutex_lock(&inbox->mutex);
   bool is_open = !inbox->is_closed;
@@ -61,6 +63,7 @@ bool inbox_post(Inbox *inbox, Letter *letter) {
     inbox_ring(inbox);
   }
   uv_mutex_unlock(&inbox->mutex);
+  inbox_release(inbox);
   return is_open;
 }
 

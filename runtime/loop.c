@@ -121,11 +121,6 @@ static int start_watching(lua_State *L) {
   return 0;
 }
 
-static void stop_recorder(Loop *loop) {
-  if (loop->recorder != NULL) recorder_stop(loop);
-  loop->recorder = NULL;
-}
-
 void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
   loop_open_io(L, loop);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
@@ -141,7 +136,7 @@ void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
   lua_pushcfunction(L, start_watching);
   lua_pushlightuserdata(L, loop);
   if (lua_pcall(L, 1, 0, 0) == LUA_OK) return;
-  stop_recorder(loop);
+  if (loop->recorder != NULL) recorder_stop(loop);
   loop->clock.is_virtual = false;
   loop->host = NULL;
   lua_error(L);
@@ -150,7 +145,7 @@ void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
 void loop_stop(Loop *loop) {
   if (uv_loop_alive(loop->uv)) uv_run(loop->uv, UV_RUN_NOWAIT); /* finish closing what was closed */
   monitor_stop(loop);
-  stop_recorder(loop);
+  if (loop->recorder != NULL) recorder_stop(loop);
   loop->clock.is_virtual = false;
   loop->foreground = NULL;
   loop->host = NULL;

@@ -3,6 +3,9 @@
 #include <lauxlib.h>
 #include <string.h>
 
+/* How the chunk names of lull's own modules begin. */
+#define INTERNAL_CHUNK_PREFIX "=[lull] "
+
 /* Of a longer stack, this many frames are shown from each end. */
 #define FRAMES_AT_EACH_END 12
 
@@ -10,6 +13,10 @@ static bool is_users(const lua_Debug *frame) {
   if (*frame->source == '@') return true; /* a file, as nearly always */
   return *frame->what != 'C' &&
          strncmp(frame->source, INTERNAL_CHUNK_PREFIX, sizeof INTERNAL_CHUNK_PREFIX - 1) != 0;
+}
+
+bool traceback_is_users_level(lua_State *thread, int level, lua_Debug *frame) {
+  return lua_getstack(thread, level, frame) && lua_getinfo(thread, "Sl", frame) && is_users(frame);
 }
 
 bool traceback_find_caller(lua_State *thread, int level, lua_Debug *frame) {
@@ -52,9 +59,7 @@ static int count_levels(lua_State *thread) {
 }
 
 static bool is_called_by_user(lua_State *thread, int level) {
-  lua_Debug caller;
-  return lua_getstack(thread, level + 1, &caller) && lua_getinfo(thread, "S", &caller) &&
-         is_users(&caller);
+  return traceback_is_users_level(thread, level + 1, &(lua_Debug){0});
 }
 
 static void push_user_frame(lua_State *L, const lua_Debug *frame) {

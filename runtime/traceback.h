@@ -5,8 +5,8 @@
 #include <lua.h>
 #include <stdbool.h>
 
-/* How the chunk names of lull's own modules begin. */
-#define INTERNAL_CHUNK_PREFIX "=[lull] "
+/* Whether the frame at `level` is the user's Lua code. Fills in "Sl". */
+bool traceback_is_users_level(lua_State *thread, int level, lua_Debug *frame);
 
 /* Finds the innermost frame of the user's Lua code at or above `level`, and fills in "Sl".
  * Allocates nothing. */

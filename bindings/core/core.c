@@ -49,16 +49,9 @@ static int is_cancelled(lua_State *L) {
   return 1;
 }
 
-/* A list of the tasks of the enclosing run, and all below them. Filling it runs no finalizer. */
+/* A list of the tasks of the enclosing run, and all below them. */
 static int live_tasks(lua_State *L) {
-  Scope *top = &group_enclosing_run(wait_check(L)->scope)->block.scope;
-  lua_newtable(L);
-  lua_Integer count = 0;
-  for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true)) {
-    if (scope->kind != SCOPE_TASK) continue;
-    task_push(L, scope->task);
-    lua_rawseti(L, -2, ++count);
-  }
+  tasks_push_list(L, group_enclosing_run(wait_check(L)->scope));
   return 1;
 }
 

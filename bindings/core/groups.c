@@ -8,12 +8,6 @@
 /* The stack of lull.group: the body's results, or what cut it short, lie above these two. */
 enum { HANDLER = 1, GROUP };
 
-Group *groups_push(lua_State *L, Loop *loop, ScopeKind kind) {
-  Group *group = object_new(L, &group_type, sizeof *group, GROUP_VALUES);
-  group_open(L, loop, kind);
-  return group;
-}
-
 /* The group's own failure comes first, then a cancellation from outside. */
 static int leave(lua_State *L, Task *task, bool cut_short) {
   Group *group = lua_touserdata(L, GROUP);
@@ -84,7 +78,8 @@ static int call_in_group(lua_State *L, ScopeKind kind) {
   argument_callable(L, 1);
   Task *task = wait_check(L);
   lua_pushcfunction(L, failure_scope_handler);
-  Group *group = groups_push(L, task->loop, kind);
+  Group *group = object_new(L, &group_type, sizeof *group, GROUP_VALUES);
+  group_open(L, task->loop, kind);
   lua_rotate(L, 1, 2);
   lua_pushvalue(L, GROUP);
   lua_insert(L, GROUP + 2);

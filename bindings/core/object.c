@@ -29,6 +29,16 @@ int function_call(lua_State *L) {
   return lua_gettop(L);
 }
 
+void field_set_integer(lua_State *L, const char *key, lua_Integer value) {
+  lua_pushinteger(L, value);
+  lua_setfield(L, -2, key);
+}
+
+void field_set_number(lua_State *L, const char *key, lua_Number value) {
+  lua_pushnumber(L, value);
+  lua_setfield(L, -2, key);
+}
+
 /* Its upvalues are the methods and the type's own `__index`. */
 static int index_with_fallback(lua_State *L) {
   lua_pushvalue(L, 2);

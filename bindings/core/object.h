@@ -29,6 +29,10 @@ static inline const char *function_name(lua_State *L) {
   return lua_tostring(L, lua_upvalueindex(2));
 }
 
+/* Set a field of the table on top of the stack. */
+void field_set_integer(lua_State *L, const char *key, lua_Integer value);
+void field_set_number(lua_State *L, const char *key, lua_Number value);
+
 /* Pushes a new object, zeroed but for its type. */
 void *object_new(lua_State *L, const ObjectType *type, size_t size, int user_values);
 

@@ -57,6 +57,18 @@ Task *tasks_spawn(lua_State *L, Group *group, int first) {
   return task;
 }
 
+/* Filling a table runs no finalizer, so the tree stays as it is during the walk. */
+void tasks_push_list(lua_State *L, Group *group) {
+  lua_newtable(L);
+  Scope *top = group != NULL ? &group->block.scope : NULL;
+  lua_Integer count = 0;
+  for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true)) {
+    if (scope->kind != SCOPE_TASK) continue;
+    task_push(L, scope->task);
+    lua_rawseti(L, -2, ++count);
+  }
+}
+
 /* Code that the loop runs between tasks, such as a finalizer, spawns into the outermost run. */
 static int spawn(lua_State *L) {
   Loop *loop = loop_of(L);

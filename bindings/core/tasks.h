@@ -13,8 +13,8 @@ extern const ObjectType group_type;
  */
 Task *tasks_spawn(lua_State *L, Group *group, int first);
 
-/* Pushes a new group, opened as by group_open. */
-Group *groups_push(lua_State *L, Loop *loop, ScopeKind kind);
+/* Pushes a list of the live tasks under `group`, which may be NULL, parents first. */
+void tasks_push_list(lua_State *L, Group *group);
 
 /* lull.group; and the same with SCOPE_JOBS, for combinators. */
 int groups_call(lua_State *L);

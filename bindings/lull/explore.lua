@@ -2,6 +2,7 @@
 local import = ...
 local check = import "check"
 local core = import "native.core"
+local lull = import "lull"
 
 ---@param err any
 ---@return string
@@ -13,11 +14,10 @@ local function describe(err)
 end
 
 --- Runs `fn` under one seed, and returns the account of its failure if it fails.
----@param lull lull
 ---@param seed integer
 ---@param fn function
 ---@return string?
-local function try_seed(lull, seed, fn)
+local function try_seed(seed, fn)
   local main
   local ok, err = pcall(lull.run, { seed = seed, virtual_time = true }, function()
     main = lull.current()
@@ -32,7 +32,6 @@ end
 ---@param count integer
 ---@param fn function
 local function explore(count, fn)
-  local lull = require "lull"
   check.argument("explore", 1, count, "integer")
   if count < 1 then check.refuse("explore", 1, "at least one seed expected, got %d", count) end
   check.argument("explore", 2, fn, "function")
@@ -43,7 +42,7 @@ local function explore(count, fn)
     )
   end
   for seed = 1, math.floor(count) do
-    local failure = try_seed(lull, seed, fn)
+    local failure = try_seed(seed, fn)
     if failure then
       local replay = ("lull.run({ seed = %d, virtual_time = true }, fn)"):format(seed)
       error(("seed %d failed: %s\nreplay it with %s"):format(seed, failure, replay), 0)

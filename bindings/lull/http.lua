@@ -104,7 +104,7 @@ end
 
 function http.serve(listener, handler, options)
   local server = import "native.http_server"
-  if not server.is_listener(listener) then
+  if getmetatable(listener) ~= "lull.Listener" then
     check.refuse("serve", 1, "lull.Listener expected, got %s", type(listener))
   end
   check.argument("serve", 2, handler, "function")

@@ -2,8 +2,8 @@
 local import = ...
 local check = import "check"
 local core = import "native.core"
+local lull = import "lull"
 local native = import "native.net"
-local lull = require "lull"
 
 local net = { resolve = native.resolve }
 
@@ -42,7 +42,7 @@ end
 ---@param self any
 ---@param expected string
 local function check_self(name, self, expected)
-  if native.type(self) == expected then return end
+  if getmetatable(self) == expected then return end
   core.misuse(("calling '%s' on bad self (%s expected, got %s)"):format(name, expected, type(self)))
 end
 

@@ -6,7 +6,7 @@
 #include "runtime/loop.h"
 
 /* Sets loop->recorder if the options ask for a record. If it raises, it has changed nothing. The
- * others are called only while loop->recorder is set. */
+ * others are called only while loop->recorder is set; recorder_stop clears it. */
 void recorder_start(lua_State *L, Loop *loop);
 void recorder_stop(Loop *loop);
 

@@ -8,6 +8,7 @@
 #include "runtime/inspect/dump.h"
 #include "runtime/monitor.h"
 #include "runtime/monitor/parts.h"
+#include "runtime/traceback.h"
 #include "runtime/wait.h"
 
 /* From a signal to the interruption of Lua code. */
@@ -143,7 +144,7 @@ static bool has_caught(lua_State *L, lua_Debug *event) {
   if (lua_getlocal(L, event, event->ftransfer) == NULL) return false;
   bool failed = lua_isboolean(L, -1) && !lua_toboolean(L, -1);
   lua_pop(L, 1);
-  return failed && probe_is_in_users_code(L, 1, &caller);
+  return failed && traceback_is_users_level(L, 1, &caller);
 }
 
 /* A hook that raises the cancellation again wherever it is caught. `<close>` handlers are left
@@ -175,7 +176,7 @@ void interrupt_look(lua_State *L, Monitor *monitor, const lua_Debug *event) {
   Interrupt *interrupt = &monitor->interrupt;
   lua_Debug frame;
   if (!interrupt_is_due(monitor)) return;
-  if (event->event != LUA_HOOKCOUNT || !probe_is_in_users_code(L, 0, &frame)) {
+  if (event->event != LUA_HOOKCOUNT || !traceback_is_users_level(L, 0, &frame)) {
     probe_arm(&monitor->probe, monitor->loop);
     return;
   }

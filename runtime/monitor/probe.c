@@ -1,9 +1,6 @@
 #include "runtime/monitor/probe.h"
 
-#include <string.h>
-
 #include "runtime/monitor/parts.h"
-#include "runtime/traceback.h"
 
 /* A count alone would fire on the line after a C call that ends its statement. */
 #define PROBE_MASK (LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT)
@@ -59,9 +56,4 @@ void probe_arm(Probe *probe, Loop *loop) {
     lua_sethook(L, fire_and_put_back, PROBE_MASK | lua_gethookmask(L), 1);
   }
   probe->is_busy = false;
-}
-
-bool probe_is_in_users_code(lua_State *L, int level, lua_Debug *frame) {
-  return lua_getstack(L, level, frame) && lua_getinfo(L, "Sl", frame) && *frame->what != 'C' &&
-         strncmp(frame->source, INTERNAL_CHUNK_PREFIX, sizeof INTERNAL_CHUNK_PREFIX - 1) != 0;
 }

@@ -21,7 +21,4 @@ void probe_arm(Probe *probe, Loop *loop);
 /* lua_sethook, safe against probe_arm in a signal handler. */
 void probe_set_hook(Probe *probe, lua_State *L, lua_Hook hook, int mask, int count);
 
-/* Whether the frame at `level` is the user's Lua code. Fills in "Sl". */
-bool probe_is_in_users_code(lua_State *L, int level, lua_Debug *frame);
-
 #endif

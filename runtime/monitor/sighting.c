@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "runtime/group.h"
-#include "runtime/monitor/probe.h"
 #include "runtime/task.h"
 #include "runtime/text.h"
 #include "runtime/traceback.h"
@@ -33,7 +32,7 @@ void site_find(lua_State *L, Site *site) {
 /* The level of the first frame of the user's code from `level` on, or -1. */
 static int find_users_level(lua_State *L, int level, lua_Debug *frame) {
   for (; level < DEEPEST_LEVEL; level++)
-    if (probe_is_in_users_code(L, level, frame)) return level;
+    if (traceback_is_users_level(L, level, frame)) return level;
   return -1;
 }
 

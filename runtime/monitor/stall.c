@@ -3,6 +3,7 @@
 
 #include "runtime/monitor/parts.h"
 #include "runtime/task.h"
+#include "runtime/traceback.h"
 
 /* A probe that fires this long after it was armed has waited for a C call. */
 #define LONG_CALL (2 * MILLISECOND)
@@ -94,7 +95,7 @@ static void find_loop(lua_State *L, lua_Debug *event) {
   if (L != stall->finder_thread || monitor_step(monitor) != stall->finder_step ||
       stall->finder.events_left <= 0) {
     probe_set_hook(&monitor->probe, L, NULL, 0, 0);
-  } else if (loop_finder_take(&stall->finder, event) && probe_is_in_users_code(L, 0, &frame)) {
+  } else if (loop_finder_take(&stall->finder, event) && traceback_is_users_level(L, 0, &frame)) {
     pthread_mutex_lock(&stall->lock);
     if (stall->step.told == TOLD_NOTHING) sighting_blame_lua(L, &stall->sighting, true);
     pthread_mutex_unlock(&stall->lock);

@@ -36,10 +36,7 @@ static const char *source_of(lua_State *L) {
 }
 
 /* Whether the function on top is in C, or one of lull's own. */
-static bool is_built_in(lua_State *L) {
-  return lua_iscfunction(L, -1) ||
-         strncmp(source_of(L), INTERNAL_CHUNK_PREFIX, strlen(INTERNAL_CHUNK_PREFIX)) == 0;
-}
+static bool is_built_in(lua_State *L) { return !traceback_find_definition(L, -1, &(lua_Debug){0}); }
 
 /* Pushes `key` of the value at `index`, or nil, without running any metamethod. */
 static int push_raw_field(lua_State *L, int index, const char *key) {

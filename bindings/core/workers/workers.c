@@ -134,11 +134,6 @@ static const ObjectType pool_type = {
     .metamethods =
         (const luaL_Reg[]){{"__close", pool_object_close}, {"__gc", pool_object_collect}, {0}}};
 
-static void set_count(lua_State *L, const char *key, size_t count) {
-  lua_pushinteger(L, (lua_Integer)count);
-  lua_setfield(L, -2, key);
-}
-
 void workers_push_stats(lua_State *L) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &workers_key);
   const Workers *workers = lua_touserdata(L, -1);
@@ -147,9 +142,9 @@ void workers_push_stats(lua_State *L) {
   if (workers->crew != NULL) counts = crew_count(workers->crew, &thread_worker_kind);
   if (workers->threads == NULL) counts.size += default_size(workers, &thread_worker_kind);
   lua_createtable(L, 0, 3);
-  set_count(L, "size", counts.size);
-  set_count(L, "busy", counts.busy);
-  set_count(L, "queued", counts.queued);
+  field_set_integer(L, "size", (lua_Integer)counts.size);
+  field_set_integer(L, "busy", (lua_Integer)counts.busy);
+  field_set_integer(L, "queued", (lua_Integer)counts.queued);
 }
 
 void register_workers(lua_State *L) {
@@ -169,5 +164,5 @@ void register_workers(lua_State *L) {
     lua_setfield(L, lull, function->name);
   }
   lua_rawsetp(L, LUA_REGISTRYINDEX, &workers_key);
-  set_count(L, "cores", workers->cores);
+  field_set_integer(L, "cores", (lua_Integer)workers->cores);
 }

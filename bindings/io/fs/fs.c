@@ -14,7 +14,8 @@ typedef struct FileJob FileJob;
 /* Pushes the result of a job that succeeded. */
 typedef int Presenter(lua_State *L, FileWork *work);
 
-/* The thread reads its strings where they are, in Lua's memory: they are the job's user values. */
+/* The thread reads its strings where they are, in Lua's memory: they are the job's user values.
+ * An Errand cannot do that, as it may outlive its userdata. */
 struct FileJob {
   const ObjectType *type;
   uv_work_t request;
@@ -46,7 +47,7 @@ static void job_ended(uv_work_t *request, int status) {
 
 static void job_cancel(FileJob *job) {
   atomic_store(&job->work.is_cancelled, true);
-  uv_cancel((uv_req_t *)&job->request);
+  (void)uv_cancel((uv_req_t *)&job->request); /* fails once a thread has taken it */
 }
 
 /* Setting its metatable again keeps a running job until the next collection. When the state closes
@@ -98,7 +99,7 @@ static int run_job(lua_State *L, FileOperation *operation, int flags, Presenter 
     lua_setiuservalue(L, -2, value);
   }
   job->is_running = true;
-  uv_queue_work(task->loop->uv, &job->request, job_run, job_ended);
+  (void)uv_queue_work(task->loop->uv, &job->request, job_run, job_ended); /* always succeeds */
   wait_in_line(task, &job->waiter);
   return wait_suspend(L, task, &job_wait, job);
 }
@@ -151,14 +152,8 @@ static const char *type_name(mode_t mode) {
   }
 }
 
-static void set_integer(lua_State *L, const char *key, lua_Integer value) {
-  lua_pushinteger(L, value);
-  lua_setfield(L, -2, key);
-}
-
 static void set_time(lua_State *L, const char *key, struct timespec time) {
-  lua_pushnumber(L, (double)time.tv_sec + seconds_from_nanoseconds(time.tv_nsec));
-  lua_setfield(L, -2, key);
+  field_set_number(L, key, (double)time.tv_sec + seconds_from_nanoseconds(time.tv_nsec));
 }
 
 static int present_status(lua_State *L, FileWork *work) {
@@ -166,10 +161,10 @@ static int present_status(lua_State *L, FileWork *work) {
   lua_createtable(L, 0, 8);
   lua_pushstring(L, type_name(status->st_mode));
   lua_setfield(L, -2, "type");
-  set_integer(L, "size", status->st_size);
-  set_integer(L, "mode", status->st_mode & ALLPERMS);
-  set_integer(L, "uid", status->st_uid);
-  set_integer(L, "gid", status->st_gid);
+  field_set_integer(L, "size", status->st_size);
+  field_set_integer(L, "mode", status->st_mode & ALLPERMS);
+  field_set_integer(L, "uid", status->st_uid);
+  field_set_integer(L, "gid", status->st_gid);
   set_time(L, "atime", status->st_atim);
   set_time(L, "mtime", status->st_mtim);
   set_time(L, "ctime", status->st_ctim);

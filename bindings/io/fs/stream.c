@@ -60,7 +60,7 @@ static void conclude(uv_work_t *request, int status);
 
 static void start(File *file, FileState state) {
   file->state = state;
-  uv_queue_work(file->uv, &file->request, perform, conclude);
+  (void)uv_queue_work(file->uv, &file->request, perform, conclude); /* always succeeds */
 }
 
 /* Closing a large file can take long: the system may write it out, or free its blocks. */

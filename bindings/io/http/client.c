@@ -145,8 +145,7 @@ static size_t on_body(char *data, size_t one, size_t size, void *context) {
 
 static int push_response(lua_State *L, const Transfer *transfer) {
   lua_createtable(L, 0, 4);
-  lua_pushinteger(L, transfer->status);
-  lua_setfield(L, -2, "status");
+  field_set_integer(L, "status", transfer->status);
   fields_push(L, (Span){transfer->fields.data, transfer->fields.size});
   lua_setfield(L, -2, "headers");
   lua_pushlstring(L, transfer->body.data, transfer->body.size);

@@ -352,14 +352,8 @@ static int server_connection(lua_State *L) {
   return 1;
 }
 
-static int server_is_listener(lua_State *L) {
-  lua_pushboolean(L, object_test(L, 1, &listener_type) != NULL);
-  return 1;
-}
-
 int open_http_server(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"connection", server_connection}, {"is_listener", server_is_listener}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"connection", server_connection}, {NULL, NULL}};
   lua_newtable(L);
   functions_register(L, functions);
   return 1;

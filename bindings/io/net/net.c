@@ -85,20 +85,18 @@ static int net_name(lua_State *L) {
   return 1;
 }
 
-/* The name of a listener or UDP socket's type, or nil. */
-static int net_type(lua_State *L) {
-  const ObjectType *const *object = object_test(L, 1, &listener_type);
-  if (object == NULL) object = object_test(L, 1, &udp_type);
-  lua_pushstring(L, object != NULL ? (*object)->name : NULL);
-  return 1;
-}
-
 int open_net(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"resolve", net_resolve}, {"connect", net_connect},   {"listen", net_listen},
-      {"udp", net_udp},         {"send", net_send},         {"secure", net_secure},
-      {"contain", net_contain}, {"tls_settings", tls_load}, {"report", net_report},
-      {"type", net_type},       {"name", net_name},         {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"resolve", net_resolve},
+                                       {"connect", net_connect},
+                                       {"listen", net_listen},
+                                       {"udp", net_udp},
+                                       {"send", net_send},
+                                       {"secure", net_secure},
+                                       {"contain", net_contain},
+                                       {"tls_settings", tls_load},
+                                       {"report", net_report},
+                                       {"name", net_name},
+                                       {NULL, NULL}};
   luaL_newlibtable(L, functions);
   functions_register(L, functions);
   object_push_methods(L, &listener_type);

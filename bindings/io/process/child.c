@@ -91,10 +91,7 @@ static void block_until_gone(Child *child, Nanoseconds deadline) {
 /* Threads. Each holds a reference, which passes to its letter. */
 
 static void post(Child *child, Letter *letter) {
-  /* Once posted, the letter may free the child, and with it the inbox. */
-  Inbox *inbox = inbox_retain(child->inbox);
-  if (!inbox_post(inbox, letter)) child_release(child);
-  inbox_release(inbox);
+  if (!inbox_post(child->inbox, letter)) child_release(child);
 }
 
 static void *reap(void *argument) {

@@ -49,11 +49,8 @@ static int push_status(lua_State *L, const Process *process) {
   int signal = WIFSIGNALED(child->status) ? WTERMSIG(child->status) : 0;
   int code = signal != 0 ? 128 + signal : WEXITSTATUS(child->status);
   lua_createtable(L, 0, 4);
-  lua_pushinteger(L, code);
-  lua_setfield(L, -2, "code");
-  if (signal == 0) return 1;
-  lua_pushinteger(L, signal);
-  lua_setfield(L, -2, "signal");
+  field_set_integer(L, "code", code);
+  if (signal != 0) field_set_integer(L, "signal", signal);
   return 1;
 }
 

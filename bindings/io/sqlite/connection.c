@@ -92,10 +92,7 @@ static void *serve(void *argument) {
   pthread_cond_broadcast(&connection->changed);
   pthread_mutex_unlock(&connection->mutex);
 
-  /* Once posted, the letter may free the connection, and with it the inbox. */
-  Inbox *inbox = inbox_retain(connection->inbox);
-  if (!inbox_post(inbox, &connection->farewell)) drop_reference(connection);
-  inbox_release(inbox);
+  if (!inbox_post(connection->inbox, &connection->farewell)) drop_reference(connection);
   return NULL;
 }
 

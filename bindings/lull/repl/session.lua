@@ -3,8 +3,8 @@
 ---
 --- These modules keep the globals that they use in locals, since a line may assign to any of them.
 local import = ...
-local lull = require "lull"
 local inputs = import "repl.input"
+local lull = import "lull"
 local scope = import "repl.scope"
 local show = import "repl.show"
 local error, rawset, select, setmetatable, table = error, rawset, select, setmetatable, table
