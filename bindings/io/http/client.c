@@ -9,8 +9,8 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
-#include "bindings/io/http/curl.h"
 #include "bindings/io/http/fields.h"
+#include "bindings/io/http/url.h"
 #include "bindings/io/outside.h"
 #include "runtime/bytes.h"
 #include "runtime/traceback.h"

@@ -48,15 +48,4 @@ bool exchange_start(Exchange *exchange, Engine *engine);
  * unfinished, so no later request can read the rest of it. Calls no Lua. */
 void exchange_stop(Exchange *exchange);
 
-/* What the client needs to know of a URL. Zeroed, it is empty. */
-typedef struct Url {
-  CURLU *handle;
-  char *text, *scheme, *host, *port;
-} Url;
-
-/* Parses `reference`, relative to `base` unless that is NULL. Returns NULL, or why it cannot. The
- * URL must be freed either way. */
-const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference);
-void url_free(const Curl *curl, Url *url);
-
 #endif

@@ -1,0 +1,26 @@
+#ifdef LULL_HAVE_CURL
+#include "bindings/io/http/url.h"
+
+const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference) {
+  CURLU *handle = url->handle = curl->curl_url();
+  CURLUcode code = handle != NULL ? CURLUE_OK : CURLUE_OUT_OF_MEMORY;
+  if (code == CURLUE_OK && base != NULL) code = curl->curl_url_set(handle, CURLUPART_URL, base, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_set(handle, CURLUPART_URL, reference, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_URL, &url->text, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_SCHEME, &url->scheme, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_HOST, &url->host, 0);
+  if (code == CURLUE_OK)
+    code = curl->curl_url_get(handle, CURLUPART_PORT, &url->port, CURLU_DEFAULT_PORT);
+  return code == CURLUE_OK ? NULL : curl->curl_url_strerror(code);
+}
+
+void url_free(const Curl *curl, Url *url) {
+  curl->curl_free(url->text);
+  curl->curl_free(url->scheme);
+  curl->curl_free(url->host);
+  curl->curl_free(url->port);
+  curl->curl_url_cleanup(url->handle);
+  *url = (Url){0};
+}
+
+#endif

@@ -1,0 +1,18 @@
+/* URLs, as libcurl reads them. */
+#ifndef LULL_BINDINGS_IO_HTTP_URL_H
+#define LULL_BINDINGS_IO_HTTP_URL_H
+
+#include "bindings/io/http/curl.h"
+
+/* What the client needs to know of a URL. Zeroed, it is empty. */
+typedef struct Url {
+  CURLU *handle;
+  char *text, *scheme, *host, *port;
+} Url;
+
+/* Parses `reference`, relative to `base` unless that is NULL. Returns NULL, or why it cannot. The
+ * URL must be freed either way. */
+const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference);
+void url_free(const Curl *curl, Url *url);
+
+#endif
