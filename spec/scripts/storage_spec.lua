@@ -23,6 +23,12 @@ describe("the example job_runner", function()
     assert.same({ code = 0, stdout = "[1] a\n[1] b\n[2] c d\n", stderr = "" }, result)
   end)
 
+  it("breaks a line that is longer than its limit", function()
+    local result = command.run(words [[head -c 70000 /dev/zero | tr '\0' x]])
+    assert.equal(0, result.code, result.stderr)
+    assert.is_true(result.stdout == ("[1] %s\n[1] %s\n"):format(("x"):rep(65536), ("x"):rep(4464)))
+  end)
+
   it("prints output as it comes, and stops the other jobs at the first failure", function()
     local folder <close> = command.folder()
     local jobs = {

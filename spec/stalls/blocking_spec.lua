@@ -171,11 +171,12 @@ describe("the blocking report, in real time,", function()
     end)
   end
 
-  -- These loops count CPU time, so that a pause of the process does not end them.
+  -- These loops count CPU time, so that a pause of the process does not end them. `os.time`
+  -- lets ThreadSanitizer deliver signals.
   it("names the first line of a loop, not of what it calls", function()
     local culprit = report_of(
       [[local function work()
-          return math.sin(1) + math.cos(1)
+          return math.sin(os.time()) + math.cos(1)
         end
         local finish = os.clock() + 0.1
         while os.clock() < finish do
@@ -190,7 +191,7 @@ describe("the blocking report, in real time,", function()
   it("names a loop inside the user's coroutine", function()
     local culprit = report_of(
       [[coroutine.wrap(function(finish)
-          repeat until os.clock() > finish
+          repeat os.time() until os.clock() > finish
         end)(os.clock() + 0.1)]],
       3
     )
