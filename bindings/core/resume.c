@@ -46,12 +46,16 @@ static bool has_open_block(const Task *task, const lua_State *thread) {
          CONTAINER_OF(task->scope, Block, scope)->thread == thread;
 }
 
+/* A transaction is a timeout without a deadline. */
+static const char *name_of_block(Scope *scope) {
+  if (scope->kind != SCOPE_TIMEOUT) return scope->kind == SCOPE_SHIELD ? "shield" : "group";
+  bool has_deadline = scope->cancelled || CONTAINER_OF(scope, Block, scope)->timer.position != 0;
+  return has_deadline ? "timeout" : "timeout or database transaction";
+}
+
 static void refuse_yield(lua_State *L) {
-  ScopeKind kind = loop_find(L)->current->scope->kind;
   raise_misuse(L, "attempt to yield across an open lull.%s: coroutine.yield cannot leave it",
-               kind == SCOPE_TIMEOUT  ? "timeout"
-               : kind == SCOPE_SHIELD ? "shield"
-                                      : "group");
+               name_of_block(loop_find(L)->current->scope));
 }
 
 /* A worker is stopped by a hook on its main thread, which must reach every coroutine that runs. */

@@ -12,6 +12,7 @@ typedef struct Entry {
   struct Roster *roster;
   Task *task;
   int nth_to_end; /* the index of the entry that was the nth to end, where this is the nth entry */
+  bool was_new;   /* the task had not started when it was entered */
 } Entry;
 
 enum { ROSTER_TASKS = 1, ROSTER_PATRON, ROSTER_VALUES = ROSTER_PATRON };
@@ -53,8 +54,10 @@ static bool on_end(Watcher *watcher) {
 const Task *roster_patron(const Task *job) {
   for (Watcher *watcher = job->watchers; watcher != NULL; watcher = watcher->next) {
     if (watcher->ended != on_end) continue;
-    const Roster *roster = CONTAINER_OF(watcher, Entry, watcher)->roster;
-    if (roster->policy == LEAVE_OPEN) return roster->patron;
+    const Entry *entry = CONTAINER_OF(watcher, Entry, watcher);
+    const Roster *roster = entry->roster;
+    if (roster->policy == LEAVE_OPEN && entry->was_new && !task_has_ended(roster->patron))
+      return roster->patron;
   }
   return NULL;
 }
@@ -168,7 +171,11 @@ int roster_new(lua_State *L) {
   list_init(&roster->waiters);
   for (int index = 0; index < roster->count; index++) {
     lua_rawgeti(L, 1, index + 1);
-    roster->entries[index] = (Entry){{NULL, on_end}, roster, object_check(L, -1, &task_type), 0};
+    Task *task = object_check(L, -1, &task_type);
+    roster->entries[index] = (Entry){.watcher.ended = on_end,
+                                     .roster = roster,
+                                     .task = task,
+                                     .was_new = task->state == TASK_NEW};
     lua_pop(L, 1);
   }
   lua_pushvalue(L, 1);

@@ -8,8 +8,8 @@
  * or "none"; or "open", which is "none" for an owner that may never look. */
 int roster_new(lua_State *L);
 
-/* The task that handed the live `job` to a combinator that leaves it outside its own scopes, or
- * NULL. That task may have ended. */
+/* The live task that handed `job`, before it started, to a combinator that leaves it outside its
+ * own scopes; or NULL. */
 const Task *roster_patron(const Task *job);
 
 #endif

@@ -287,4 +287,65 @@ describe("in lull.sqlite,", function()
       storage.refuses("to 'transaction' (function expected", db.transaction, db, "BEGIN")
     end)
   end)
+
+  describe("the jobs of as_completed", function()
+    local function inserter(value)
+      return function()
+        return insert(value)
+      end
+    end
+
+    it("are part of the transaction in which they start, at any depth", function()
+      local problem = raised(db.transaction, db, function()
+        local jobs <close> = lull.as_completed(inserter "a", function()
+          local inner <close> = lull.as_completed(inserter "b")
+          inner()
+        end)
+        for _ in jobs do
+        end
+        error(stored(), 0)
+      end)
+      assert.equal("a b", problem)
+      assert.is_nil(stored())
+    end)
+
+    it("stay out of a transaction that begins later", function()
+      local began = lull.event()
+      local jobs <close> = lull.as_completed(function()
+        began:wait()
+        insert "outside"
+      end)
+      raised(db.transaction, db, function()
+        began:set()
+        insert "inside"
+        insert "inside"
+        error "undo"
+      end)
+      jobs()
+      assert.equal("outside", stored())
+    end)
+
+    it("commit nothing after a rollback, though they were left open", function()
+      local jobs
+      local halfway, rolled_back = lull.event(), lull.event()
+      raised(db.transaction, db, function()
+        jobs = lull.as_completed(function()
+          insert "first"
+          halfway:set()
+          rolled_back:wait()
+          insert "second"
+        end)
+        halfway:wait()
+        error "undo"
+      end)
+      rolled_back:set()
+      assert.equal("cancelled", lull.kind(raised(jobs)))
+      assert.is_nil(stored())
+    end)
+  end)
+
+  it("a yield out of a transaction is refused in its name", function()
+    local rows = lull.generator(db.transaction, db, coroutine.yield)
+    assert.matches("database transaction: coroutine.yield cannot", raised(rows), 1, true)
+  end)
 end)

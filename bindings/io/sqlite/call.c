@@ -212,6 +212,7 @@ static void transaction_end(Call *call) {
   if (call->transaction.level == 0) return;
   if (call->steps[STEP_FIRST]->state != REQUEST_UNSENT &&
       !has_succeeded(call->steps[STEP_COMMIT])) {
+    turns_cancel_stragglers(&call->transaction);
     call->awaited = call->steps[STEP_ROLLBACK];
     call->awaited->level = call->transaction.level;
     connection_send(call->awaited);

@@ -66,7 +66,8 @@ static int transaction_new(lua_State *L) {
   Call *call = call_new(L, 1);
   task_push(L, task);
   lua_setiuservalue(L, -2, CALL_TASK);
-  call->transaction = (Transaction){.scope = task->scope, .owner = task};
+  call->transaction = (Transaction){
+      .scope = task->scope, .owner = task, .last_task = (uint32_t)task->loop->spawned};
   call_add_step(L, call, STEP_FIRST, REQUEST_BEGIN, "")->opens = &call->transaction;
   call_add_step(L, call, STEP_COMMIT, REQUEST_COMMIT, "");
   call_add_step(L, call, STEP_ROLLBACK, REQUEST_ROLLBACK, "");

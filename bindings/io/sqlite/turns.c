@@ -1,17 +1,38 @@
 #ifdef LULL_HAVE_SQLITE
 #include "bindings/io/sqlite/turns.h"
 
+#include "bindings/core/roster.h"
+#include "runtime/group.h"
 #include "runtime/wait.h"
 
-static bool is_member(const Transaction *transaction, const Task *task) {
-  for (const Scope *scope = task->scope; scope->kind != SCOPE_RUN; scope = scope->parent)
-    if (scope == transaction->scope) return true;
-  return false;
+/* A job of `as_completed` hangs under the run, but counts as being where its patron is. Not so one
+ * that is older than the transaction, which the patron has only entered since. */
+static const Scope *scope_around(const Scope *scope, const Transaction *transaction) {
+  bool is_young = scope->kind == SCOPE_TASK && scope->parent->kind == SCOPE_RUN &&
+                  (int32_t)(scope->task->number - transaction->last_task) > 0;
+  const Task *patron = is_young ? roster_patron(scope->task) : NULL;
+  return patron != NULL ? patron->scope : scope->parent;
+}
+
+static bool is_under(const Transaction *transaction, const Scope *scope) {
+  while (scope != transaction->scope && scope->kind != SCOPE_RUN)
+    scope = scope_around(scope, transaction);
+  return scope == transaction->scope;
+}
+
+void turns_cancel_stragglers(const Transaction *transaction) {
+  Task *owner = transaction->owner;
+  if (!transaction->is_shared || owner != owner->loop->current) return;
+  List *tasks = &group_enclosing_run(owner->scope)->children;
+  for (Link *link = tasks->next; link != tasks; link = link->next) {
+    Task *task = CONTAINER_OF(link, Task, sibling);
+    if (is_under(transaction, &task->own_scope)) task_cancel(task);
+  }
 }
 
 Transaction *turns_obstacle(const Turns *turns, const Task *task) {
   Transaction *obstacle = NULL;
-  for (Transaction *open = turns->innermost; open != NULL && !is_member(open, task);
+  for (Transaction *open = turns->innermost; open != NULL && !is_under(open, task->scope);
        open = open->outer)
     obstacle = open;
   return obstacle;
@@ -23,6 +44,8 @@ bool turns_submit(Turns *turns, Request *request, const Task *task) {
     list_append(&obstacle->held, &request->link);
     return false;
   }
+  for (Transaction *open = turns->innermost; open != NULL; open = open->outer)
+    open->is_shared |= task != open->owner;
   Transaction *opened = request->opens;
   if (opened != NULL) {
     opened->outer = turns->innermost;

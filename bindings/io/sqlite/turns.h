@@ -17,8 +17,10 @@ struct Transaction {
   Transaction *outer;
   const Scope *scope; /* only ever compared */
   Task *owner;
-  List held; /* of unsent requests */
-  int level; /* 1 for the outermost; 0 unless open */
+  uint32_t last_task; /* the number of the latest task before it */
+  bool is_shared;     /* a task other than the owner has taken part */
+  List held;          /* of unsent requests */
+  int level;          /* 1 for the outermost; 0 unless open */
 };
 
 /* The transaction that keeps `task` out, or NULL. */
@@ -28,6 +30,10 @@ Transaction *turns_obstacle(const Turns *turns, const Task *task);
  * request's line, or cancel it; it is woken when the request is sent. Sending a request that
  * `opens` a transaction opens it. */
 bool turns_submit(Turns *turns, Request *request, const Task *task);
+
+/* Before a rollback: cancels the members that would outlive it, and commit the rest of their work
+ * on its own. */
+void turns_cancel_stragglers(const Transaction *transaction);
 
 /* Ends a transaction and any inside it. Harmless on one that is not open. */
 void turns_end(Turns *turns, Transaction *transaction);
