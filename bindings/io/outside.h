@@ -9,6 +9,10 @@
 /* What using a closed handle fails with, and what wakes those who waited on it. */
 #define OUTSIDE_CLOSED UV_EBADF
 
+/* The codes for a peer's certificate that was refused, and for any other failure of TLS. */
+#define OUTSIDE_CERTIFICATE "ECERT"
+#define OUTSIDE_TLS "ETLS"
+
 /* The name of a libuv error or a negated errno value, such as "ENOENT". */
 const char *outside_code(int error);
 

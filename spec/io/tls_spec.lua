@@ -160,7 +160,7 @@ print(len(connection.makefile("rb").read()))]],
       for _, host in ipairs { "localhost", HOST } do
         local reader = begin(read_one, listener)
         local stream, message, code = net.connect(host, listener.port, trusting)
-        fails("ETLS", fault, stream, message, code)
+        fails("ECERT", fault, stream, message, code)
         assert.matches(host .. ":" .. listener.port, message, 1, true)
         fails("ETLS", "alert", reader:await())
       end
@@ -169,7 +169,7 @@ print(len(connection.makefile("rb").read()))]],
 
   it("trusts the system's authorities by default", function()
     local server <close> = echo_server(made.server)
-    fails("ETLS", "untrusted", net.connect(HOST, server.port, { tls = true }))
+    fails("ECERT", "untrusted", net.connect(HOST, server.port, { tls = true }))
     local source = 'assert(require("lull.net").connect("localhost", %d, { tls = true }))'
     local words = { command.lull, "-e", source:format(server.port) }
     local result = assert(process.run(words, { env = { SSL_CERT_FILE = made.ca } }))
@@ -189,7 +189,7 @@ print(len(connection.makefile("rb").read()))]],
     end
     assert.equal("let me in", visit(made.client))
     fails("ETLS", "did not return a certificate", visit {})
-    fails("ETLS", "untrusted", visit(made.untrusted))
+    fails("ECERT", "untrusted", visit(made.untrusted))
   end)
 
   it("takes a certificate and its key from one file, with CRLF and a BOM", function()

@@ -28,12 +28,8 @@ local function run_in(folder, line)
 end
 
 local function issue(folder, name, kind)
-  local request = ("openssl req -new %s -keyout %s.key -subj /CN=%s -addext subjectAltName=%s"):format(
-    NEW_KEY,
-    name,
-    name,
-    kind.names
-  )
+  local subject = ("-subj /CN=%s -addext subjectAltName=%s"):format(name, kind.names)
+  local request = ("openssl req -new %s -keyout %s.key %s"):format(NEW_KEY, name, subject)
   local sign = ("openssl x509 -req -copy_extensions copy -days %d %s"):format(
     kind.days,
     kind.signer

@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
@@ -21,6 +22,9 @@
 
 /* The body of a redirect that is followed is not what `max_body` is about. */
 #define MAX_REDIRECT_BODY ((size_t)1024 * 1024)
+
+/* The stack of `request`. */
+enum { NAME = 1, URL, METHOD, HEADERS, BODY, AUTHORITIES, MAX_BODY, FOLLOWS };
 
 typedef enum Fault { FAULT_NONE, FAULT_MEMORY, FAULT_HEADER, FAULT_BODY, FAULT_REPEAT } Fault;
 
@@ -176,16 +180,17 @@ static const char *code_of(CURLcode result) {
   case CURLE_OPERATION_TIMEDOUT: return "ETIMEDOUT";
   case CURLE_GOT_NOTHING:
   case CURLE_PARTIAL_FILE: return "EOF";
-  case CURLE_PEER_FAILED_VERIFICATION: return "ECERT";
+  case CURLE_PEER_FAILED_VERIFICATION: return OUTSIDE_CERTIFICATE;
   case CURLE_SSL_CONNECT_ERROR:
-  case CURLE_SSL_CACERT_BADFILE: return "ETLS";
+  case CURLE_SSL_CACERT_BADFILE: return OUTSIDE_TLS;
   case CURLE_URL_MALFORMAT: return "EINVAL";
   case CURLE_OUT_OF_MEMORY: return "ENOMEM";
   default: return "EPROTO";
   }
 }
 
-static int push_failure(lua_State *L, const Transfer *transfer, const char *name) {
+static int push_failure(lua_State *L, const Transfer *transfer) {
+  const char *name = lua_tostring(L, NAME), *authorities = lua_tostring(L, AUTHORITIES);
   CURLcode result =
       transfer->fault == FAULT_MEMORY ? CURLE_OUT_OF_MEMORY : transfer->exchange.result;
   if (transfer->fault == FAULT_HEADER)
@@ -198,6 +203,8 @@ static int push_failure(lua_State *L, const Transfer *transfer, const char *name
   /* libcurl takes a head that is cut short at the end of a line for a whole response. */
   if (transfer->fault == FAULT_REPEAT || result == CURLE_OK)
     return outside_failure_as(L, "EOF", "%s: the connection ended before a response came", name);
+  if (result == CURLE_SSL_CACERT_BADFILE && authorities != NULL && access(authorities, R_OK) != 0)
+    return outside_failure(L, -errno, "%s", authorities);
   int error = 0;
   if (result == CURLE_COULDNT_CONNECT) error = system_error(transfer, UV_ECONNREFUSED);
   if (result == CURLE_SEND_ERROR || result == CURLE_RECV_ERROR) error = system_error(transfer, 0);
@@ -321,13 +328,11 @@ static void set_fields(lua_State *L, Transfer *transfer, int index) {
   SET(CURLOPT_HTTPHEADER, transfer->request_fields);
 }
 
-enum { NAME = 1, URL, METHOD, HEADERS, BODY, AUTHORITIES, MAX_BODY, FOLLOWS };
-
 static int finish_request(lua_State *L, Task *task) {
   Transfer *transfer = task->wait.subject;
   int count = transfer->exchange.result == CURLE_OK && transfer->has_head
                   ? push_response(L, transfer)
-                  : push_failure(L, transfer, lua_tostring(L, NAME));
+                  : push_failure(L, transfer);
   transfer_release(transfer);
   return count;
 }

@@ -30,9 +30,6 @@ typedef struct OpenSsl {
   OPENSSL_FUNCTIONS(LIBRARY_POINTER)
 } OpenSsl;
 
-/* The code of every failure of TLS itself. */
-#define TLS_CODE "ETLS"
-
 /* What tls_load gives. */
 typedef struct TlsSettings {
   Errand errand;

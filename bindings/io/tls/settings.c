@@ -100,8 +100,8 @@ static int finish_load(lua_State *L, Task *task) {
     return outside_failure(L, -ERR_GET_REASON(settings->error), "%s", path);
   }
   const char *reason = tls_reason(settings->openssl, settings->error);
-  if (path == NULL) return outside_failure_as(L, TLS_CODE, "cannot set up TLS (%s)", reason);
-  return outside_failure_as(L, TLS_CODE, "%s: expected %s (%s)", path, settings->failed_part,
+  if (path == NULL) return outside_failure_as(L, OUTSIDE_TLS, "cannot set up TLS (%s)", reason);
+  return outside_failure_as(L, OUTSIDE_TLS, "%s: expected %s (%s)", path, settings->failed_part,
                             reason);
 }
 

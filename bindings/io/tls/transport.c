@@ -45,8 +45,8 @@ static const char *tls_explain(Transport *transport, int error, const char **cod
   Tls *tls = (Tls *)transport;
   const OpenSsl *openssl = tls->openssl;
   if (error != UV_EPROTO) return NULL;
-  *code = TLS_CODE;
   long verdict = openssl->SSL_get_verify_result(tls->session);
+  *code = verdict != X509_V_OK ? OUTSIDE_CERTIFICATE : OUTSIDE_TLS;
   if (verdict != X509_V_OK) {
     (void)snprintf(tls->explanation, sizeof tls->explanation, "the peer's certificate %s (%s)",
                    certificate_fault(verdict), openssl->X509_verify_cert_error_string(verdict));

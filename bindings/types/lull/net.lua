@@ -16,7 +16,8 @@ local net = {}
 ---@param options? {tls?: boolean|lull.TlsOptions}
 ---@return lull.Stream? stream
 ---@return string? message
----@return string? code Such as `"ECONNREFUSED"`; `"ETLS"` for a failure of TLS.
+---@return string? code Such as `"ECONNREFUSED"`; `"ECERT"` for a refused certificate, and `"ETLS"`
+--- for other failures of TLS.
 function net.connect(host, port, options) end
 
 --- Listens for TCP connections.
