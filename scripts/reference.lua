@@ -71,6 +71,18 @@ local function kind_of(section)
     or "Tables and aliases"
 end
 
+local headings = {}
+
+--- A heading that differs from an earlier one only in case has a number after its anchor.
+---@param name string
+---@return string
+local function next_anchor(name)
+  local anchor = name:lower():gsub("%.", "")
+  local earlier = headings[anchor] or 0
+  headings[anchor] = earlier + 1
+  return earlier == 0 and anchor or anchor .. "-" .. earlier
+end
+
 local api = annotations.read "bindings/types"
 local ordered, contents = {}, {}
 for _, kind in ipairs { "Modules", "Objects", "Tables and aliases" } do
@@ -78,7 +90,7 @@ for _, kind in ipairs { "Modules", "Objects", "Tables and aliases" } do
   for _, section in ipairs(api) do
     if kind_of(section) == kind then
       local name = section.module or section.name
-      links[#links + 1] = ("[%s](#%s)"):format(name, (name:lower():gsub("%.", "")))
+      links[#links + 1] = ("[%s](#%s)"):format(name, next_anchor(name))
       ordered[#ordered + 1] = section
     end
   end

@@ -34,7 +34,8 @@ local lull = {}
 ---@overload fun(options: lull.RunOptions, fn: function, ...: any): ...
 function lull.run(fn, ...) end
 
---- Cancels every task, and exits the process once their cleanup has run. It does not return.
+--- Cancels every task, and exits the process once their cleanup has run. It raises the
+--- cancellation in its caller.
 ---@param code? integer|boolean From 0 to 255, or as for `os.exit`. Default 0.
 function lull.exit(code) end
 
@@ -86,6 +87,7 @@ function lull.shield(fn, ...) end
 --- For `local _ <close> = lull.defer(fn)`: calls `fn`, shielded, when the block is left.
 ---@param fn fun()
 ---@return lull.Deferred deferred
+---@nodiscard
 function lull.defer(fn) end
 
 --- `pcall`, except that the cancellation of a scope around it passes through.

@@ -121,6 +121,11 @@ describe("the annotations", function()
     assert.same({}, lacking)
   end)
 
+  it("declare no class twice, but for the table that several files add to", function()
+    local classes = command.shell [[grep -rhoP '^---@class \K[\w.]+' bindings/types | sort | uniq -d]]
+    assert.equal("lull\n", classes.stdout)
+  end)
+
   it("are what docs/reference.md was generated from", function()
     local result = command.run { "lua5.4", "scripts/reference.lua", "/dev/stdout" }
     assert.equal(0, result.code, result.stderr)

@@ -27,7 +27,7 @@ function lull.gather(...) end
 
 --- How each job ended, as a list with `n`. A failure cancels nothing.
 ---@param ... lull.Job|lull.Job[]
----@return lull.Settled[] outcomes
+---@return lull.Settled[]|{n: integer} outcomes
 function lull.gather_settled(...) end
 
 --- The index and results of the first job to end, or its error. The others are cancelled and their
@@ -54,7 +54,7 @@ function lull.each(source, fn, options) end
 ---@param source lull.Source
 ---@param fn fun(item: any): any
 ---@param options? lull.EachOptions
----@return any[] results
+---@return any[]|{n: integer} results
 function lull.map(source, fn, options) end
 
 --- Each call waits for the next job to end, and gives its index and first result or raises its error.

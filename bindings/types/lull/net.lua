@@ -98,7 +98,7 @@ function Udp:send(data, host, port) end
 --- Waits for one datagram. Cancelling loses none.
 ---@return string? data
 ---@return string host The sender's address; or, after a failure, the message.
----@return integer|string port The sender's port; or, after a failure, the code.
+---@return integer port The sender's port; or, after a failure, the code.
 function Udp:receive() end
 
 --- Closes the socket. Harmless on a closed one.

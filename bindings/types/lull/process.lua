@@ -11,7 +11,7 @@ local process = {}
 ---@field stdout string
 ---@field stderr string
 
----@class lull.RunOptions
+---@class lull.RunProcessOptions
 ---@field stdin? string The child's input. By default it has none.
 ---@field cwd? string The folder in which the child starts.
 ---@field env? table<string, string|number|false> Changes to the environment; `false` unsets.
@@ -19,7 +19,7 @@ local process = {}
 --- Runs a program to its end and collects its output. An exit code other than 0 is no failure.
 --- Cancelling stops the child as `close` does, and waits until it has gone.
 ---@param argv (string|number)[] The program, which is looked for in `PATH`, and its arguments.
----@param options? lull.RunOptions
+---@param options? lull.RunProcessOptions
 ---@return lull.RunResult? result
 ---@return string? message
 ---@return string? code
