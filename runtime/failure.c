@@ -7,6 +7,9 @@
 #include "runtime/task.h"
 #include "runtime/traceback.h"
 
+/* Of an error that is a table without a message, this many fields are printed. */
+#define MOST_FIELDS 8
+
 /* A record is a userdata with these user values. The last two are strings, or nil. */
 enum { RECORD_ERROR = 1, RECORD_FRAMES, RECORD_ORIGIN, RECORD_VALUES = RECORD_ORIGIN };
 
@@ -228,12 +231,31 @@ void failure_resolve(lua_State *L, int handler) {
   keep_one(L);
 }
 
+/* Describes the table at index 1 by its first few plain fields. False if it has none. */
+static bool push_fields(lua_State *L) {
+  enum { TEXT = 2, KEY, VALUE };
+  lua_settop(L, 1);
+  lua_pushliteral(L, "(error object is a table value) {");
+  int count = 0;
+  for (lua_pushnil(L); count <= MOST_FIELDS && lua_next(L, 1); lua_settop(L, KEY)) {
+    if (!lua_isstring(L, KEY) || !(lua_isstring(L, VALUE) || lua_isboolean(L, VALUE))) continue;
+    const char *text = lua_tostring(L, TEXT), *comma = count > 0 ? "," : "";
+    const char *key = luaL_tolstring(L, KEY, NULL), *value = luaL_tolstring(L, VALUE, NULL);
+    lua_pushfstring(L, count++ < MOST_FIELDS ? "%s%s %s = %s" : "%s%s ...", text, comma, key,
+                    value);
+    lua_replace(L, TEXT);
+  }
+  lua_pushfstring(L, "%s }", lua_tostring(L, TEXT));
+  return count > 0;
+}
+
 static int call_tostring(lua_State *L) {
   if (lua_isstring(L, 1) || luaL_getmetafield(L, 1, "__tostring") != LUA_TNIL) {
     luaL_tolstring(L, 1, NULL);
     return 1;
   }
-  return lua_istable(L, 1) && lua_getfield(L, 1, "message") == LUA_TSTRING;
+  if (!lua_istable(L, 1)) return 0;
+  return lua_getfield(L, 1, "message") == LUA_TSTRING || push_fields(L);
 }
 
 const char *failure_push_message(lua_State *L, int index) {

@@ -42,6 +42,9 @@ typedef struct WaitKind {
   void (*undo)(Task *task);
   /* Optional, for reports: the task that holds what this one waits for, or NULL. */
   Task *(*holder)(const Task *task);
+
+  /* Optional, for the report of a deadlock: what has likely been forgotten. */
+  const char *help;
 } WaitKind;
 
 /* Raises the error that says why `L` cannot wait in the function `name`. */

@@ -12,15 +12,23 @@ static bool is_method_call(lua_State *L) {
          strcmp(frame.namewhat, "method") == 0;
 }
 
+static _Noreturn void refuse(lua_State *L, int index, const char *cause, const char *hint) {
+  const char *name = function_name(L);
+  index -= is_method_call(L);
+  if (index > 0) raise_misuse(L, "bad argument #%d to '%s' (%s)%s", index, name, cause, hint);
+  raise_misuse(L, "calling '%s' on bad self (%s)%s", name, cause, hint);
+}
+
+/* A table that comes as `self` is a module, as in `lull:spawn(fn)`. */
 void argument_error(lua_State *L, int index, const char *format, ...) {
-  index = lua_absindex(L, index) - is_method_call(L);
+  index = lua_absindex(L, index);
   luaL_checkstack(L, 2, NULL);
   va_list arguments;
   va_start(arguments, format);
   const char *cause = lua_pushvfstring(L, format, arguments);
   va_end(arguments);
-  if (index == 0) raise_misuse(L, "calling '%s' on bad self (%s)", function_name(L), cause);
-  raise_misuse(L, "bad argument #%d to '%s' (%s)", index, function_name(L), cause);
+  bool is_module = index == 1 && lua_istable(L, 1) && is_method_call(L);
+  refuse(L, index, cause, is_module ? "; call it with a dot" : "");
 }
 
 static const char *type_name(lua_State *L, int index) {
@@ -31,6 +39,11 @@ static const char *type_name(lua_State *L, int index) {
 void argument_type_error(lua_State *L, int index, const char *expected) {
   index = lua_absindex(L, index);
   argument_error(L, index, "%s expected, got %s", expected, type_name(L, index));
+}
+
+void argument_self_error(lua_State *L, const char *expected) {
+  const char *cause = lua_pushfstring(L, "%s expected, got %s", expected, type_name(L, 1));
+  refuse(L, 1, cause, is_method_call(L) ? "" : "; call it with a colon");
 }
 
 bool value_is_callable(lua_State *L, int index) {

@@ -12,6 +12,9 @@
 _Noreturn void argument_error(lua_State *L, int index, const char *format, ...);
 _Noreturn void argument_type_error(lua_State *L, int index, const char *expected);
 
+/* The same for the first argument of a method, which is missing after a dot. */
+_Noreturn void argument_self_error(lua_State *L, const char *expected);
+
 /* A function, or a value with `__call`. */
 bool value_is_callable(lua_State *L, int index);
 void argument_callable(lua_State *L, int index);

@@ -71,6 +71,8 @@ static bool push_guard_and_take(lua_State *L, Permits *permits) {
 }
 
 static int give_back(lua_State *L, Permits *permits) {
+  if (permits->free == 1 && permits->total == 1)
+    raise_misuse(L, "'release': the semaphore already has its permit");
   if (permits->free == permits->total)
     raise_misuse(L, "'release': the semaphore has all its %I permits", permits->total);
   Task *waiter = wait_first(&permits->waiters);
@@ -85,7 +87,7 @@ static int give_back(lua_State *L, Permits *permits) {
 static Permits *check_permits(lua_State *L) {
   Permits *permits = object_test(L, 1, &lock_type);
   if (permits == NULL) permits = object_test(L, 1, &semaphore_type);
-  if (permits == NULL) argument_type_error(L, 1, "lull.Lock or lull.Semaphore");
+  if (permits == NULL) argument_self_error(L, "lull.Lock or lull.Semaphore");
   return permits;
 }
 

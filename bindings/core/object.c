@@ -93,6 +93,13 @@ void object_push_methods(lua_State *L, const ObjectType *type) {
   lua_remove(L, -2);
 }
 
+static bool has_method(const ObjectType *type, const char *name) {
+  for (const luaL_Reg *method = type->methods; method != NULL && method->name != NULL; method++)
+    if (strcmp(method->name, name) == 0) return true;
+  return false;
+}
+
 void object_refuse(lua_State *L, int index, const ObjectType *type) {
+  if (index == 1 && has_method(type, function_name(L))) argument_self_error(L, type->name);
   argument_type_error(L, index, type->name);
 }

@@ -64,7 +64,9 @@ static const WaitKind items_wait = {
     .name = "an item from a queue", .hands_over = true, .finish = finish_next_item};
 static const WaitKind select_wait = {
     .name = "an item from any of several queues", .hands_over = true, .finish = finish_select};
-static const WaitKind join_wait = {.name = "the items of a queue to be done"};
+static const WaitKind join_wait = {
+    .name = "the items of a queue to be done",
+    .help = "`join` returns once `task_done` has been called for each item that was put"};
 
 static Priority priority_at(lua_State *L, int index, const Queue *queue) {
   if (queue->store.order != ORDER_PRIORITY) return 0;

@@ -120,7 +120,10 @@ end
 ---@param name string
 ---@param source any
 local function check_source(name, source)
-  check.argument(name, 1, source, "table or function")
+  if type(source) ~= "table" and not core.is_callable(source) then
+    local found = check.type_name(source)
+    check.refuse(name, 1, "list, function, generator or Queue expected, got %s", found)
+  end
   if not core.is_callable(source) then
     check.list(name, 1, source)
   elseif source == next or source == ipairs {} then

@@ -43,7 +43,8 @@ end
 ---@param expected string
 local function check_self(name, self, expected)
   if getmetatable(self) == expected then return end
-  core.misuse(("calling '%s' on bad self (%s expected, got %s)"):format(name, expected, type(self)))
+  local message = "calling '%s' on bad self (%s expected, got %s); call it with a colon"
+  core.misuse(message:format(name, expected, type(self)))
 end
 
 ---@param name string

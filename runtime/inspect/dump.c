@@ -18,6 +18,7 @@ typedef struct Dump {
   Scope *top;
   Nanoseconds now;
   bool is_deadlock, has_ended_holder;
+  const char *help; /* of some wait */
   lua_State *L;
   luaL_Buffer buffer;
 } Dump;
@@ -135,6 +136,7 @@ static bool waits_for_task(const Task *task) {
 
 static void add_wait(Dump *dump, const Row *row, const Task *task) {
   add(dump, "waiting for %s", task->wait.kind->name);
+  if (task->wait.kind->help != NULL) dump->help = task->wait.kind->help;
   add_site(dump, task);
   DurationText least = text_of_duration(dump->now - row->last_since);
   DurationText most = text_of_duration(dump->now - row->first_since);
@@ -243,6 +245,7 @@ static int push_tree(lua_State *L) {
   if (dump->has_ended_holder)
     add(dump, "\nhelp: a task's end releases no lock; take it with `local _ <close> = "
               "lock:acquire()`");
+  if (dump->is_deadlock && dump->help != NULL) add(dump, "\nhelp: %s", dump->help);
   luaL_pushresult(&dump->buffer);
   return 1;
 }

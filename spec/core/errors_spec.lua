@@ -168,3 +168,17 @@ describe("what is printed of an error", function()
     core.contains(stderr, "the cause")
   end)
 end)
+
+describe("an uncaught table without a message", function()
+  for value, shown in pairs {
+    ["{ code = 1, inner = {} }"] = " { code = 1 }",
+    ["{ false, 'b' }"] = " { 1 = false, 2 = b }",
+    ["{ ('x'):rep(9):byte(1, -1) }"] = ", 8 = 120, ... }",
+    ["{}"] = "(error object is a table value)",
+  } do
+    it("is printed with its plain fields: " .. value, function()
+      local _, stderr = core.script(1, "error " .. value)
+      assert.equal(shown, stderr:match("^[^\n]*"):sub(-#shown))
+    end)
+  end
+end)

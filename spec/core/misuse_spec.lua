@@ -64,8 +64,8 @@ lull.race()                          | 1 | at least one job expected
 lull.race {}                         | 1 | at least one job expected
 lull.race(fn, queue)                 | 2 | function or Task expected, got lull.Queue
 lull.as_completed "x"                | 1 | function or Task expected, got string
-lull.each(nil, fn)                   | 1 | table or function expected, got nil
-lull.each(lock, fn)                  | 1 | table or function expected, got lull.Lock
+lull.each(nil, fn)                   | 1 | list, function, generator or Queue expected, got nil
+lull.each(lock, fn)                  | 1 | list, function, generator or Queue expected, got lull.Lock
 lull.each({ key = 1 }, fn)           | 1 | list expected, got a table with other keys
 lull.each({ n = "x" }, fn)           | 1 | list expected, got a table whose 'n' is not a length
 lull.each({ n = -1 }, fn)            | 1 | list expected, got a table whose 'n' is not a length
@@ -117,6 +117,17 @@ describe("misuse in a task is raised at the caller's line #virtual", function()
       return error_of(call, objects)
     end)
   end
+
+  it("says when a dot and a colon are mixed up", function()
+    for call, hint in pairs {
+      ["queue.put(1)"] = "got number); call it with a colon",
+      ["lock.acquire()"] = "got no value); call it with a colon",
+      ["lull:sleep(1)"] = "got table); call it with a dot",
+      ["lull.select(1)"] = "got number)",
+    } do
+      assert.equal(hint, error_in_task(call):match "got .*")
+    end
+  end)
 
   for call, position, cause in bad_arguments:gmatch "(.-) +| (%d) | (.-)\n" do
     it(call, function()

@@ -37,6 +37,11 @@ describe("the deadlock report", function()
     )
   end)
 
+  it("reminds a task in join of task_done", function()
+    local lines = deadlock "local queue = lull.queue() queue:put(1) queue:get() queue:join()"
+    assert.matches("^help: `join` returns once `task_done`", lines[#lines])
+  end)
+
   for name, call in pairs {
     group = "lull.group(function(group) group:spawn(idle) group:spawn(take) end)",
     gather = "lull.gather(idle, take)",

@@ -51,7 +51,6 @@ static lua_Integer count_words(lua_State *L) {
 }
 
 static char *const *push_arguments(lua_State *L) {
-  if (!lua_istable(L, ARGV)) argument_type_error(L, ARGV, "list of strings");
   lua_Integer count = count_words(L);
   if (count == 0) argument_error(L, ARGV, "the list is empty");
   lua_newtable(L);
@@ -113,7 +112,8 @@ static Route check_route(lua_State *L, int stream) {
                  stream_names[stream], is_stderr ? ", 'null' or 'stdout'" : " or 'null'", name);
 }
 
-static void check_options(lua_State *L, const char *const *known) {
+static void check_tables(lua_State *L, const char *const *known) {
+  if (!lua_istable(L, ARGV)) argument_type_error(L, ARGV, "list of strings");
   lua_settop(L, OPTIONS);
   if (lua_isnil(L, OPTIONS)) {
     lua_newtable(L);
@@ -130,14 +130,14 @@ static Launch with_command(lua_State *L, Launch launch) {
 }
 
 Launch launch_for_spawn(lua_State *L) {
-  check_options(L, (const char *const[]){"stdin", "stdout", "stderr", "cwd", "env", NULL});
+  check_tables(L, (const char *const[]){"stdin", "stdout", "stderr", "cwd", "env", NULL});
   Launch launch = {0};
   for (int i = 0; i < STANDARD_STREAMS; i++) launch.routes[i] = check_route(L, i);
   return with_command(L, launch);
 }
 
 Launch launch_for_run(lua_State *L) {
-  check_options(L, (const char *const[]){"stdin", "cwd", "env", NULL});
+  check_tables(L, (const char *const[]){"stdin", "cwd", "env", NULL});
   Route input = option_push(L, OPTIONS, "stdin", LUA_TSTRING) ? ROUTE_PIPE : ROUTE_NULL;
   return with_command(L, (Launch){.routes = {input, ROUTE_PIPE, ROUTE_PIPE}});
 }
