@@ -37,8 +37,9 @@ Scope *scope_walk(Scope *scope, const Scope *top, bool descend) {
   Scope *next = NULL;
   if (descend) next = scope->inner != NULL ? scope->inner : first_child(scope);
   for (; next == NULL && scope != top; scope = scope->parent)
-    next = scope->kind == SCOPE_TASK ? child_after(scope->parent, &scope->task->sibling)
-                                     : first_child(scope->parent);
+    next = scope->kind == SCOPE_TASK
+               ? child_after(scope->parent, &CONTAINER_OF(scope, Task, own_scope)->sibling)
+               : first_child(scope->parent);
   return next;
 }
 

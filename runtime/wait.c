@@ -28,7 +28,8 @@ void wait_also_in_line(Task *task, List *line, Clause *clause) {
 }
 
 static void withdraw(Task *task) {
-  for (Clause *clause = &task->wait.clause; clause != NULL; clause = clause->next)
+  list_remove(&task->wait.clause.link);
+  for (Clause *clause = task->wait.clause.next; clause != NULL; clause = clause->next)
     list_remove(&clause->link);
   task->wait.clause.next = NULL;
   if (task->wait.timer.position != 0) timers_stop(&task->loop->timers, &task->wait.timer);

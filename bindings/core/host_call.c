@@ -64,7 +64,8 @@ static bool on_task_end(Watcher *watcher) {
 /* For a state that is closed while the task waits. */
 static int finalize(lua_State *L) {
   Ticket *ticket = lua_touserdata(L, 1);
-  if (ticket->call != NULL && wait_first(&ticket->call->waiters) != NULL) wait_interrupt(ticket->task);
+  if (ticket->call != NULL && wait_first(&ticket->call->waiters) != NULL)
+    wait_interrupt(ticket->task);
   surrender(ticket);
   return 0;
 }

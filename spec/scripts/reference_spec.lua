@@ -122,7 +122,8 @@ describe("the annotations", function()
   end)
 
   it("declare no class twice, but for the table that several files add to", function()
-    local classes = command.shell [[grep -rhoP '^---@class \K[\w.]+' bindings/types | sort | uniq -d]]
+    local classes =
+      command.shell [[grep -rhoP '^---@class \K[\w.]+' bindings/types | sort | uniq -d]]
     assert.equal("lull\n", classes.stdout)
   end)
 
