@@ -50,6 +50,14 @@ local function find_leftovers()
   return leftovers
 end
 
+--- The task's name, and the call at which it stands if that is in the user's code.
+---@param task lull.Task
+---@return string
+local function describe_task(task)
+  local call, line = task:traceback():match "^[^\n]*\n\t%[%a+%]: in function ('.-')\n\t(.-:%d+):"
+  return task:name() .. (call and (", in %s at %s"):format(call, line) or "")
+end
+
 --- Cancels the tasks that are left after one more turn, and describes them if there are any.
 ---@return string?
 local function cancel_leftovers()
@@ -59,7 +67,7 @@ local function cancel_leftovers()
   if #leftovers == 0 then return nil end
   local lines = { ("left %d task%s running:"):format(#leftovers, #leftovers == 1 and "" or "s") }
   for index, task in ipairs(leftovers) do
-    if index <= 10 then lines[#lines + 1] = "  " .. task:name() end
+    if index <= 10 then lines[#lines + 1] = "  " .. describe_task(task) end
     task:cancel()
   end
   return table.concat(lines, "\n")

@@ -94,6 +94,13 @@ describe("the busted helper", function()
     assert.matches("a_spec.lua:2: left 1 task running:\n  sleeper", result.stdout)
   end)
 
+  it("says where such a task waits", function()
+    local result = busted [[it("leaves", function() lull.spawn(function()
+      lull.event():wait()
+    end) end)]]
+    assert.matches("a_spec.lua:1, in 'wait' at %S*a_spec.lua:2\n", result.stdout)
+  end)
+
   it("passes a test that leaves daemons, or tasks that it or after_each has cancelled", function()
     local result = busted [[describe("#virtual", function()
       local task
