@@ -65,7 +65,7 @@ lull.race {}                         | 1 | at least one job expected
 lull.race(fn, queue)                 | 2 | function or Task expected, got lull.Queue
 lull.as_completed "x"                | 1 | function or Task expected, got string
 lull.each(nil, fn)                   | 1 | list, function, generator or Queue expected, got nil
-lull.each(lock, fn)                  | 1 | list, function, generator or Queue expected, got lull.Lock
+lull.each(lock, fn) | 1 | list, function, generator or Queue expected, got lull.Lock
 lull.each({ key = 1 }, fn)           | 1 | list expected, got a table with other keys
 lull.each({ n = "x" }, fn)           | 1 | list expected, got a table whose 'n' is not a length
 lull.each({ n = -1 }, fn)            | 1 | list expected, got a table whose 'n' is not a length

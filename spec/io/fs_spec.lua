@@ -1,10 +1,11 @@
+local calls = require "spec.support.calls"
 local command = require "spec.support.command"
 local fs = require "lull.fs"
 local lull = require "lull"
 local process = require "lull.process"
 local storage = require "spec.support.storage"
 
-local fails, refuses, shell = storage.fails, storage.refuses, storage.shell
+local fails, refuses, shell = calls.fails, calls.refuses, storage.shell
 
 local LARGE = storage.LARGE
 
@@ -162,7 +163,7 @@ describe("lull.fs", function()
         local text = ("x"):rep(1 << 23)
         while true do require("lull.fs").write(%q, text) end]]):format(path)
       local child <close> = assert(process.spawn { command.lull, "-e", source })
-      storage.eventually(function()
+      calls.eventually(function()
         return not is_alone()
       end)
       child:kill "KILL"
@@ -195,11 +196,11 @@ describe("lull.fs", function()
             fs.write(path, piece:rep(16))
           end
         end)
-        storage.eventually(function()
+        calls.eventually(function()
           return not is_alone()
         end)
         writer:cancel()
-        storage.eventually(function()
+        calls.eventually(function()
           collectgarbage()
           return writer:done() and is_alone()
         end)
@@ -313,7 +314,7 @@ describe("lull.fs", function()
         error "the call returned"
       end)
       assert.same({}, fs.list(folder.path))
-      storage.cancel(fs[name], folder / "no/file", second or nil)
+      calls.cancel(fs[name], folder / "no/file", second or nil)
     end)
 
     it(name .. " refuses what is no path", function()

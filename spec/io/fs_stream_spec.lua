@@ -1,10 +1,11 @@
+local calls = require "spec.support.calls"
 local command = require "spec.support.command"
 local fs = require "lull.fs"
 local lull = require "lull"
 local process = require "lull.process"
 local storage = require "spec.support.storage"
 
-local fails, refuses, shell = storage.fails, storage.refuses, storage.shell
+local fails, refuses, shell = calls.fails, calls.refuses, storage.shell
 
 local LARGE = storage.LARGE
 
@@ -94,9 +95,9 @@ describe("a stream of lull.fs", function()
     it("keeps the bytes of a cancelled read, and finishes a cancelled write", function()
       command.write_file(path, LARGE)
       local file <close> = assert(fs.open(path, "a+"))
-      storage.cancel(file.read_all, file)
+      calls.cancel(file.read_all, file)
       assert.is_true(LARGE == file:read_all())
-      storage.cancel(file.write, file, LARGE)
+      calls.cancel(file.write, file, LARGE)
       assert.is_true(file:close())
       assert.is_true(LARGE .. LARGE == content())
     end)
@@ -108,9 +109,9 @@ describe("a stream of lull.fs", function()
       lull.spawn(file.close, file)
       fails("EBADF", "closed", reader:await())
       fails("EBADF", "closed", file:seek())
-      storage.cancel(fs.open, path)
+      calls.cancel(fs.open, path)
       local pid = fs.read("/proc/self/stat"):match "%d+"
-      storage.eventually(function()
+      calls.eventually(function()
         return not shell("ls -l /proc/%s/fd/ || true", pid):find(folder.path, 1, true)
       end)
     end)
@@ -146,9 +147,9 @@ describe("a stream of lull.fs", function()
     end)
 
     it("comes after a read or write that is under way", function()
-      storage.cancel(file.read, file)
+      calls.cancel(file.read, file)
       assert.equal(0, file:seek())
-      storage.cancel(file.write, file, LARGE, "tail")
+      calls.cancel(file.write, file, LARGE, "tail")
       assert.equal(#LARGE + 4, file:seek())
     end)
 
@@ -167,7 +168,7 @@ describe("a stream of lull.fs", function()
 
     it("can be cancelled", function()
       local writer = lull.spawn(file.write, file, LARGE)
-      storage.cancel(file.seek, file, "set")
+      calls.cancel(file.seek, file, "set")
       writer:await()
       assert.equal(#LARGE, file:seek())
     end)

@@ -1,3 +1,4 @@
+local calls = require "spec.support.calls"
 local certificates = require "spec.support.certificates"
 local command = require "spec.support.command"
 local http = require "lull.http"
@@ -6,7 +7,7 @@ local net = require "lull.net"
 local process = require "lull.process"
 local web = require "spec.support.web"
 
-local assert_fails, ok = web.assert_fails, web.ok
+local fails, ok = calls.fails, web.ok
 
 local function gzip(text)
   return assert(process.run({ "gzip" }, { stdin = text })).stdout
@@ -19,7 +20,7 @@ describe("the HTTP client", function()
       local server <close> =
         web.serve_text(ok(gzip(text), "Content-Encoding: gzip\r\nConnection: close\r\n"))
       assert.is_true(assert(http.get(server.url, { max_body = #text })).body == text)
-      assert_fails("EMSGSIZE", "max_body", http.get(server.url, { max_body = #text - 1 }))
+      fails("EMSGSIZE", "max_body", http.get(server.url, { max_body = #text - 1 }))
     end)
 
     it("a declared length, before the body comes", function()
@@ -27,7 +28,7 @@ describe("the HTTP client", function()
         stream:write "HTTP/1.1 200 OK\r\nContent-Length: 268435457\r\n\r\n"
         stream:read_all()
       end)
-      assert_fails("EMSGSIZE", "268435456 bytes", http.get(server.url))
+      fails("EMSGSIZE", "268435456 bytes", http.get(server.url))
     end)
 
     for name, piece in pairs { body = "\r\n", headers = "A: b\r\n" } do
@@ -37,7 +38,7 @@ describe("the HTTP client", function()
           repeat
           until not stream:write(piece:rep(1000))
         end)
-        assert_fails("EMSGSIZE", "the " .. name, http.get(server.url, { max_body = 1e6 }))
+        fails("EMSGSIZE", "the " .. name, http.get(server.url, { max_body = 1e6 }))
       end)
     end
   end)
@@ -101,7 +102,7 @@ describe("the HTTP client", function()
 
     it("fails with ETIMEDOUT at its timeout, which covers every redirect", function()
       local server <close> = slow_redirects()
-      assert_fails("ETIMEDOUT", server.url .. ": timed out", http.get(server.url, { timeout = 10 }))
+      fails("ETIMEDOUT", server.url .. ": timed out", http.get(server.url, { timeout = 10 }))
       assert.equal(10, lull.now())
     end)
 
@@ -117,11 +118,7 @@ describe("the HTTP client", function()
       local listener = assert(net.listen("127.0.0.1", 0))
       local place = "127.0.0.1:" .. listener.port
       listener:close()
-      assert_fails(
-        "ECONNREFUSED",
-        "http://me:***@" .. place,
-        http.get("http://me:se:cret@" .. place)
-      )
+      fails("ECONNREFUSED", "http://me:***@" .. place, http.get("http://me:se:cret@" .. place))
     end)
 
     it("when the server resets", function()
@@ -129,7 +126,7 @@ describe("the HTTP client", function()
         web.read_head(stream)
         stream:abort()
       end)
-      assert_fails("ECONNRESET", server.url, http.get(server.url))
+      fails("ECONNRESET", server.url, http.get(server.url))
     end)
 
     for name, case in pairs {
@@ -142,18 +139,18 @@ describe("the HTTP client", function()
     } do
       it("when the response is " .. name, function()
         local server <close> = web.serve_text(case[2])
-        assert_fails(case[1], server.url, http.get(server.url))
+        fails(case[1], server.url, http.get(server.url))
       end)
     end
 
     it("when it is not a URL of HTTP", function()
       local folder <close> = command.folder()
-      assert_fails("EPROTONOSUPPORT", folder.path, http.get("file://" .. folder.path))
-      assert_fails("EPROTONOSUPPORT", "only http:// and https://", http.get "/page")
-      assert_fails("EINVAL", "http://[: ", http.get "http://[")
+      fails("EPROTONOSUPPORT", folder.path, http.get("file://" .. folder.path))
+      fails("EPROTONOSUPPORT", "only http:// and https://", http.get "/page")
+      fails("EINVAL", "http://[: ", http.get "http://[")
       local server <close> = web.recorder()
-      assert_fails("EINVAL", "/%0D%0AA: b", http.get(server.url .. "/\r\nA: b"))
-      assert_fails("EINVAL", "/%00", http.get(server.url .. "/\0"))
+      fails("EINVAL", "/%0D%0AA: b", http.get(server.url .. "/\r\nA: b"))
+      fails("EINVAL", "/%00", http.get(server.url .. "/\0"))
     end)
   end)
 
@@ -180,8 +177,8 @@ describe("the HTTP client", function()
     it("trusts the authority that it is given", function()
       local _ <close>, url = openssl_server(made.server)
       assert.matches("s_server", assert(http.get(url, { ca = made.ca })).body)
-      assert_fails("ENOENT", made.ca .. ".absent", http.get(url, { ca = made.ca .. ".absent" }))
-      assert_fails("ETLS", made.server.key, http.get(url, { ca = made.server.key }))
+      fails("ENOENT", made.ca .. ".absent", http.get(url, { ca = made.ca .. ".absent" }))
+      fails("ETLS", made.server.key, http.get(url, { ca = made.server.key }))
     end)
 
     it("does not lend a trusted connection to a request that lacks the trust", function()
@@ -191,7 +188,7 @@ describe("the HTTP client", function()
       end, nil, listener)
       local url = "https://localhost:" .. listener.port
       assert.equal("hello", assert(http.get(url, { ca = made.ca })).body)
-      assert_fails("ECERT", "issuer", http.get(url))
+      fails("ECERT", "issuer", http.get(url))
     end)
 
     for kind, text in pairs {
@@ -201,7 +198,7 @@ describe("the HTTP client", function()
     } do
       it("says what is wrong with a certificate: " .. kind, function()
         local _ <close>, url = openssl_server(made[kind])
-        assert_fails("ECERT", text, http.get(url, { ca = made.ca }))
+        fails("ECERT", text, http.get(url, { ca = made.ca }))
       end)
     end
   end)

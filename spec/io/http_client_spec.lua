@@ -1,10 +1,11 @@
+local calls = require "spec.support.calls"
 local command = require "spec.support.command"
 local http = require "lull.http"
 local lull = require "lull"
 local process = require "lull.process"
 local web = require "spec.support.web"
 
-local assert_fails, ok = web.assert_fails, web.ok
+local fails, ok = calls.fails, web.ok
 
 local function redirect(server, status, location)
   return ("%s/start?status=%d&to=%s"):format(server.url, status, http.escape(location))
@@ -223,14 +224,14 @@ describe("the HTTP client", function()
       local server <close> = web.recorder()
       local twice = redirect(server, 302, redirect(server, 302, "/end"))
       assert.equal(200, assert(http.get(twice, { redirects = 2 })).status)
-      assert_fails("ELOOP", "more than 1 redirects", http.get(twice, { redirects = 1 }))
+      fails("ELOOP", "more than 1 redirects", http.get(twice, { redirects = 1 }))
       assert.equal(302, assert(http.get(twice, { redirects = 0 })).status)
       assert.equal(302, assert(http.get(server.url .. "/?status=302")).status)
     end)
 
     it("gives up on a circle after 10", function()
       local server <close> = web.recorder()
-      assert_fails("ELOOP", "more than 10 redirects", http.get(redirect(server, 302, "#again")))
+      fails("ELOOP", "more than 10 redirects", http.get(redirect(server, 302, "#again")))
       assert.equal(11, #server.requests)
     end)
 
@@ -241,7 +242,7 @@ describe("the HTTP client", function()
       local locations = { "file://" .. folder / "private", "FTP://127.0.0.1:" .. server.port }
       for _, location in ipairs(locations) do
         local text = "refused a redirect to " .. location
-        assert_fails("EPROTONOSUPPORT", text, http.get(redirect(server, 302, location)))
+        fails("EPROTONOSUPPORT", text, http.get(redirect(server, 302, location)))
       end
     end)
 
@@ -334,8 +335,8 @@ describe("http.resolve_url", function()
   end)
 
   it("fails for what cannot be fetched", function()
-    assert_fails("EPROTONOSUPPORT", "mailto:a@b", http.resolve_url("http://a/", "mailto:a@b"))
-    assert_fails("EINVAL", "http://a:x/", http.resolve_url("http://a:x/", "b"))
+    fails("EPROTONOSUPPORT", "mailto:a@b", http.resolve_url("http://a/", "mailto:a@b"))
+    fails("EINVAL", "http://a:x/", http.resolve_url("http://a:x/", "b"))
   end)
 end)
 

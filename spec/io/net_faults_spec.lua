@@ -1,3 +1,4 @@
+local calls = require "spec.support.calls"
 local certificates = require "spec.support.certificates"
 local command = require "spec.support.command"
 local live = require "spec.support.live"
@@ -67,7 +68,7 @@ client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))]
   it("never reads holds up the writer, and one write at most is kept for it", function()
     local near <close>, far = sockets.pair()
     for _ = 1, 50 do
-      storage.cancel(near.write, near, FLOOD)
+      calls.cancel(near.write, near, FLOOD)
     end
     local closer = begin(near.close, near)
     assert.equal(#FLOOD, #far:read_all())
@@ -104,17 +105,17 @@ sys.stdin.read()]],
         listener.port
       )
       local stream = assert(listener:accept())
-      local calls, busy_turns = 0, 0
+      local attempts, busy_turns = 0, 0
       local reader = lull.spawn(function()
         while stream[method](stream, case.size) do
-          calls = calls + 1
+          attempts = attempts + 1
         end
       end)
       while busy_turns < 20 do
-        calls = 0
+        attempts = 0
         lull.sleep(0)
-        assert(calls <= case.most_calls, calls)
-        busy_turns = busy_turns + math.min(calls, 1)
+        assert(attempts <= case.most_calls, attempts)
+        busy_turns = busy_turns + math.min(attempts, 1)
       end
       assert.is_false(reader:done())
       peer:close()

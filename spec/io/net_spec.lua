@@ -1,13 +1,14 @@
+local calls = require "spec.support.calls"
 local command = require "spec.support.command"
+local core = require "spec.support.core"
 local fs = require "lull.fs"
 local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
 local sockets = require "spec.support.sockets"
-local storage = require "spec.support.storage"
 
 local begin, connect, listen, HOST = sockets.begin, sockets.connect, sockets.listen, sockets.HOST
-local cancel, fails, refuses = storage.cancel, storage.fails, storage.refuses
+local cancel, fails, refuses = calls.cancel, calls.fails, calls.refuses
 
 local it_with_ipv6 = sockets.has_ipv6 and it or pending
 
@@ -144,7 +145,7 @@ connection.sendall(connection.makefile("rb").read().upper())]]
       give_localhost { HOST, HOST }
       local before = sockets.descriptors()
       cancel(net.connect, HOST, port)
-      local problem = storage.raised(lull.timeout, 0.01, net.connect, "localhost", port)
+      local problem = core.raised(lull.timeout, 0.01, net.connect, "localhost", port)
       assert.equal("timeout", lull.kind(problem))
       assert.equal(before, sockets.descriptors())
     end)
@@ -235,7 +236,7 @@ connection.sendall(connection.makefile("rb").read().upper())]]
       assert.equal("hello", ask(client, "hello"))
       server.task:cancel()
       assert.equal("", client:read_all())
-      assert.equal("cancelled", lull.kind(storage.raised(server.task.await, server.task)))
+      assert.equal("cancelled", lull.kind(core.raised(server.task.await, server.task)))
       assert.is_true(connect(server.port):close())
     end)
 

@@ -1,10 +1,12 @@
+local calls = require "spec.support.calls"
 local command = require "spec.support.command"
 local fs = require "lull.fs"
 local lull = require "lull"
 local process = require "lull.process"
 local storage = require "spec.support.storage"
+local workers = require "spec.support.workers"
 
-local fails, refuses = storage.fails, storage.refuses
+local fails, refuses = calls.fails, calls.refuses
 
 local function sh(line, options)
   return assert(process.run({ "sh", "-c", line }, options))
@@ -19,8 +21,8 @@ local FAMILY = "sleep 100 & echo $$ $!; wait"
 
 local function assert_gone(pids)
   local child, grandchild = pids:match "(%d+) (%d+)"
-  assert.is_nil(storage.state_of(child))
-  assert.is_true(storage.has_ended(grandchild))
+  assert.is_nil(workers.state_of(child))
+  assert.is_true(workers.is_dead(grandchild))
 end
 
 describe("process.run", function()
@@ -149,7 +151,7 @@ describe("process.run", function()
   } do
     it("that is cancelled leaves no grandchild or zombie of " .. name, function()
       local folder <close> = command.folder()
-      storage.cancel_when(function()
+      calls.cancel_when(function()
         return (fs.read(folder / "pids") or ""):find "\n"
       end, sh, "exec > pids; " .. line, { cwd = folder.path })
       assert_gone(command.read_file(folder / "pids"))
@@ -159,7 +161,7 @@ describe("process.run", function()
   it("leaves running what the child put in the background", function()
     local pid = sh("sleep 100 > /dev/null 2>&1 & echo $!").stdout:match "%d+"
     collectgarbage()
-    assert.is_false(storage.has_ended(pid))
+    assert.is_false(workers.is_dead(pid))
     sh("kill " .. pid)
   end)
 
@@ -244,16 +246,16 @@ describe("process.spawn", function()
 
   it("reaps a child that nobody waits for", function()
     local pid = spawn("read line").pid
-    storage.eventually(function()
+    calls.eventually(function()
       collectgarbage()
-      return storage.state_of(pid) == nil
+      return workers.state_of(pid) == nil
     end)
   end)
 
   describe("wait", function()
     it("serves several tasks, and leaves the child running when cancelled", function()
       local child <close> = spawn "read line; exit $line"
-      storage.cancel(child.wait, child)
+      calls.cancel(child.wait, child)
       local first, second = lull.spawn(child.wait, child), lull.spawn(child.wait, child)
       child.stdin:write "6\n"
       assert.same({ { code = 6 }, { code = 6 } }, { lull.gather(first, second) })
@@ -328,10 +330,10 @@ describe("process.spawn", function()
         error "leave"
       end)
       assert.is_false(next_turn:done())
-      storage.cancel(cancelled.close, cancelled)
+      calls.cancel(cancelled.close, cancelled)
       assert.same({ 9, 15 }, { failing:wait().signal, cancelled:wait().signal })
-      storage.eventually(function()
-        return storage.has_ended(pids[1]:match "%d+$") and storage.has_ended(pids[2]:match "%d+$")
+      calls.eventually(function()
+        return workers.is_dead(pids[1]:match "%d+$") and workers.is_dead(pids[2]:match "%d+$")
       end)
     end)
   end)
@@ -353,8 +355,8 @@ describe("process.spawn", function()
       ]]):format(trap .. FAMILY) .. ending, "--slow", 0)
       assert.same({ 0, "" }, { result.code, result.stderr })
       local child, grandchild = result.stdout:match "(%d+) (%d+)"
-      storage.eventually(function()
-        return storage.has_ended(child) and storage.has_ended(grandchild)
+      calls.eventually(function()
+        return workers.is_dead(child) and workers.is_dead(grandchild)
       end)
     end)
   end

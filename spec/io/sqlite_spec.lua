@@ -1,9 +1,11 @@
+local calls = require "spec.support.calls"
 local command = require "spec.support.command"
+local core = require "spec.support.core"
 local lull = require "lull"
 local sqlite = require "lull.sqlite"
 local storage = require "spec.support.storage"
 
-local ENDLESS, raised = storage.ENDLESS, storage.raised
+local ENDLESS, raised = storage.ENDLESS, core.raised
 
 describe("lull.sqlite", function()
   local folder, path, db
@@ -35,8 +37,8 @@ describe("lull.sqlite", function()
 
   describe("open", function()
     it("names the path that it cannot open", function()
-      storage.fails("ENOENT", folder / "no/such.db", sqlite.open(folder / "no/such.db"))
-      storage.fails("EISDIR", folder.path, sqlite.open(folder.path))
+      calls.fails("ENOENT", folder / "no/such.db", sqlite.open(folder / "no/such.db"))
+      calls.fails("EISDIR", folder.path, sqlite.open(folder.path))
     end)
 
     it("leaves a file that is no database whole", function()
@@ -48,13 +50,13 @@ describe("lull.sqlite", function()
     end)
 
     it("refuses bad arguments", function()
-      storage.refuses("bad argument #1 to 'open'", sqlite.open)
-      storage.refuses("bad argument #1 to 'open'", sqlite.open, "a\0b")
-      storage.refuses("unknown option 'busy'", sqlite.open, path, { busy = 1 })
+      calls.refuses("bad argument #1 to 'open'", sqlite.open)
+      calls.refuses("bad argument #1 to 'open'", sqlite.open, "a\0b")
+      calls.refuses("unknown option 'busy'", sqlite.open, path, { busy = 1 })
     end)
 
     it("can be cancelled", function()
-      storage.cancel(sqlite.open, path)
+      calls.cancel(sqlite.open, path)
     end)
   end)
 
@@ -121,22 +123,11 @@ describe("lull.sqlite", function()
     end)
 
     it("are refused if they do not fit the statement", function()
-      storage.refuses(
-        "to 'execute' (the statement takes 1 value, got 0)",
-        db.execute,
-        db,
-        "SELECT ?"
-      )
-      storage.refuses(
-        "to 'query' (the statement takes 0 values, got 1)",
-        db.query,
-        db,
-        "SELECT 1",
-        1
-      )
-      storage.refuses("nil, boolean, number or string expected, got table", insert, {})
-      storage.refuses("cannot store NaN", insert, 0 / 0)
-      storage.refuses("to 'query'", db.query, db, "SELECT 1\0; DROP TABLE t")
+      calls.refuses("to 'execute' (the statement takes 1 value, got 0)", db.execute, db, "SELECT ?")
+      calls.refuses("to 'query' (the statement takes 0 values, got 1)", db.query, db, "SELECT 1", 1)
+      calls.refuses("nil, boolean, number or string expected, got table", insert, {})
+      calls.refuses("cannot store NaN", insert, 0 / 0)
+      calls.refuses("to 'query'", db.query, db, "SELECT 1\0; DROP TABLE t")
       assert.is_nil(stored())
     end)
   end)
@@ -159,14 +150,14 @@ describe("lull.sqlite", function()
     end)
 
     it("refuses values for several statements before it runs any", function()
-      storage.refuses(
+      calls.refuses(
         "several statements",
         db.execute,
         db,
         "INSERT INTO t VALUES (?); DROP TABLE t",
         1
       )
-      storage.refuses("several statements", db.query, db, "INSERT INTO t VALUES (1); SELECT 1")
+      calls.refuses("several statements", db.query, db, "INSERT INTO t VALUES (1); SELECT 1")
       assert.equal(1, db:execute("INSERT INTO t VALUES (?); -- one\n ; /* only */", 2))
       assert.equal("2", stored())
     end)
@@ -226,8 +217,8 @@ describe("lull.sqlite", function()
     it("never starts if it is cancelled behind another, which goes on", function()
       local slow = lull.spawn(db.query, db, ENDLESS .. "SELECT count(*) FROM c")
       lull.sleep(0)
-      storage.cancel(insert, 1)
-      storage.cancel(db.transaction, db, insert)
+      calls.cancel(insert, 1)
+      calls.cancel(db.transaction, db, insert)
       assert.is_false(slow:done())
       slow:cancel()
       assert.is_nil(stored())
@@ -279,7 +270,7 @@ describe("lull.sqlite", function()
     end)
 
     it("can be cancelled", function()
-      storage.cancel(db.close, db)
+      calls.cancel(db.close, db)
       assert.equal("closed", lull.kind(raised(insert, 1)))
     end)
 

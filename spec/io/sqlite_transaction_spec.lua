@@ -1,10 +1,12 @@
+local calls = require "spec.support.calls"
 local command = require "spec.support.command"
+local core = require "spec.support.core"
 local lull = require "lull"
 local process = require "lull.process"
 local sqlite = require "lull.sqlite"
 local storage = require "spec.support.storage"
 
-local ENDLESS, raised = storage.ENDLESS, storage.raised
+local ENDLESS, raised = storage.ENDLESS, core.raised
 
 describe("in lull.sqlite,", function()
   local folder, path, db
@@ -80,7 +82,7 @@ describe("in lull.sqlite,", function()
     it("that holds up a commit until it is cancelled has it rolled back", function()
       local reader <close> = locker "BEGIN; SELECT * FROM t"
       local is_committing = false
-      storage.cancel_when(
+      calls.cancel_when(
         function()
           return is_committing
         end,
@@ -140,7 +142,7 @@ describe("in lull.sqlite,", function()
     } do
       it("that is cancelled in " .. name .. " is rolled back and leaves no lock", function()
         local has_written = false
-        storage.cancel_when(
+        calls.cancel_when(
           function()
             return has_written
           end,
@@ -226,8 +228,8 @@ describe("in lull.sqlite,", function()
         leave:wait()
       end)
       inside:wait()
-      storage.cancel(insert, 1)
-      storage.cancel(db.transaction, db, insert)
+      calls.cancel(insert, 1)
+      calls.cancel(db.transaction, db, insert)
       leave:set()
       owner:await()
       assert.is_nil(stored())
@@ -284,7 +286,7 @@ describe("in lull.sqlite,", function()
     end)
 
     it("refuses what is no function", function()
-      storage.refuses("to 'transaction' (function expected", db.transaction, db, "BEGIN")
+      calls.refuses("to 'transaction' (function expected", db.transaction, db, "BEGIN")
     end)
   end)
 

@@ -1,5 +1,7 @@
-local command = require "spec.support.command"
+local calls = require "spec.support.calls"
 local certificates = require "spec.support.certificates"
+local command = require "spec.support.command"
+local core = require "spec.support.core"
 local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
@@ -7,7 +9,7 @@ local sockets = require "spec.support.sockets"
 local storage = require "spec.support.storage"
 
 local begin, FLOOD = sockets.begin, sockets.FLOOD
-local cancel, fails, refuses, LARGE = storage.cancel, storage.fails, storage.refuses, storage.LARGE
+local cancel, fails, refuses, LARGE = calls.cancel, calls.fails, calls.refuses, storage.LARGE
 
 local made
 
@@ -233,7 +235,7 @@ describe("a stream", function()
     it("repeats a read that timed out halfway through a line #virtual", function()
       far:write "-half"
       near:read(1)
-      assert.equal("timeout", lull.kind(storage.raised(lull.timeout, 5, near.read_line, near)))
+      assert.equal("timeout", lull.kind(core.raised(lull.timeout, 5, near.read_line, near)))
       far:write " and half\n"
       assert.equal("half and half", near:read_line())
     end)
@@ -272,8 +274,8 @@ describe("a stream", function()
     it("raises in a cancelled scope, even with bytes at hand", function()
       far:write "ab"
       near:read(1)
-      assert.equal("timeout", lull.kind(storage.raised(lull.timeout, 0, near.read, near)))
-      assert.equal("timeout", lull.kind(storage.raised(lull.timeout, 0, near.write, near, "no")))
+      assert.equal("timeout", lull.kind(core.raised(lull.timeout, 0, near.read, near)))
+      assert.equal("timeout", lull.kind(core.raised(lull.timeout, 0, near.write, near, "no")))
       assert.equal("b", near:read())
       near:close()
       assert.equal("", far:read_all())
@@ -313,7 +315,7 @@ describe("a stream", function()
 
     it("drops what is unsent when an error leaves its block", function()
       cancel(near.write, near, FLOOD)
-      local problem = storage.raised(function()
+      local problem = core.raised(function()
         local _ <close> = near
         error("mine", 0)
       end)

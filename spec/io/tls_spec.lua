@@ -1,5 +1,7 @@
+local calls = require "spec.support.calls"
 local certificates = require "spec.support.certificates"
 local command = require "spec.support.command"
+local core = require "spec.support.core"
 local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
@@ -7,7 +9,7 @@ local sockets = require "spec.support.sockets"
 local storage = require "spec.support.storage"
 
 local begin, connect, listen, HOST = sockets.begin, sockets.connect, sockets.listen, sockets.HOST
-local cancel, fails, refuses, LARGE = storage.cancel, storage.fails, storage.refuses, storage.LARGE
+local cancel, fails, refuses, LARGE = calls.cancel, calls.fails, calls.refuses, storage.LARGE
 
 describe("TLS", function()
   local made, trusting
@@ -256,7 +258,7 @@ print(len(connection.makefile("rb").read()))]],
     assert.equal("\x16", accepted:read():sub(1, 1))
     connecting:cancel()
     fails("ECONNRESET", HOST, accepted:read_all())
-    assert.equal("cancelled", lull.kind(storage.raised(connecting.await, connecting)))
+    assert.equal("cancelled", lull.kind(core.raised(connecting.await, connecting)))
   end)
 
   it("sends a write that was cancelled before the handshake", function()

@@ -1,10 +1,11 @@
+local calls = require "spec.support.calls"
+local core = require "spec.support.core"
 local lull = require "lull"
 local net = require "lull.net"
 local sockets = require "spec.support.sockets"
-local storage = require "spec.support.storage"
 
 local begin, HOST = sockets.begin, sockets.HOST
-local cancel, fails, refuses = storage.cancel, storage.fails, storage.refuses
+local cancel, fails, refuses = calls.cancel, calls.fails, calls.refuses
 
 describe("a UDP socket", function()
   local near, far
@@ -69,7 +70,7 @@ print(udp.recv(100).decode())]],
   it("loses nothing to a cancelled receive, and sends nothing from a cancelled send", function()
     cancel(near.receive, near)
     cancel(far.send, far, "never", "localhost", near.port)
-    local problem = storage.raised(lull.timeout, 0, far.send, far, "never", HOST, near.port)
+    local problem = core.raised(lull.timeout, 0, far.send, far, "never", HOST, near.port)
     assert.equal("timeout", lull.kind(problem))
     far:send("kept", HOST, near.port)
     assert.equal("kept", (near:receive()))

@@ -1,9 +1,9 @@
+local calls = require "spec.support.calls"
 local command = require "spec.support.command"
 local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
 local sockets = require "spec.support.sockets"
-local storage = require "spec.support.storage"
 
 local SCRIPT = "scripts/examples/chat_server.lua"
 
@@ -76,7 +76,7 @@ describe("the chat server", function()
       if notice then break end
     end
     assert.equal("* slow was too slow", notice)
-    storage.fails("ECONNRESET", "reset", slow:read_all())
+    calls.fails("ECONNRESET", "reset", slow:read_all())
   end)
 
   it("says goodbye on SIGTERM, stops accepting, and exits with 0", function()
@@ -85,7 +85,7 @@ describe("the chat server", function()
     server:kill "SIGTERM"
     for _, member in ipairs(members) do
       assert.equal("* the server is shutting down\n", member:read_all())
-      storage.fails("ECONNREFUSED", sockets.HOST, net.connect(sockets.HOST, port))
+      calls.fails("ECONNREFUSED", sockets.HOST, net.connect(sockets.HOST, port))
       member:close()
     end
     assert_ends_quietly()

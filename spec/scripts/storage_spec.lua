@@ -1,6 +1,6 @@
 local command = require "spec.support.command"
 local process = require "lull.process"
-local storage = require "spec.support.storage"
+local workers = require "spec.support.workers"
 
 describe("the scenario async_storage", function()
   it("reads and queries while its heartbeat goes on", function()
@@ -43,7 +43,7 @@ describe("the example job_runner", function()
     assert.equal("", child.stdout:read_all())
     assert.equal("job 2 failed with code 7: " .. jobs[2] .. "\n", child.stderr:read_all())
     assert.equal(7, child:wait().code)
-    assert.is_true(storage.has_ended(pid))
+    assert.is_true(workers.is_dead(pid))
   end)
 
   it("stops its jobs when it is interrupted", function()
@@ -52,7 +52,7 @@ describe("the example job_runner", function()
     local pid = child.stdout:read_line():match "%d+$"
     child:kill "SIGINT"
     assert.equal(130, child:wait().code)
-    assert.is_true(storage.has_ended(pid))
+    assert.is_true(workers.is_dead(pid))
   end)
 
   it("explains its usage", function()

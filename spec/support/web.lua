@@ -57,13 +57,6 @@ function web.ok(body, fields)
   return ("HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s"):format(fields or "", #body, body)
 end
 
--- Checks the results of a request, which follow the `code` and `text` that they should have.
-function web.assert_fails(code, text, response, message, actual_code)
-  assert.is_nil(response)
-  assert.equal(code, actual_code, message)
-  assert.matches(text, message, 1, true)
-end
-
 -- Reads up to an empty line. Gives the first line and the headers, or nil at the end of input.
 function web.read_head(stream)
   local first, headers = stream:read_line(), {}
