@@ -34,8 +34,10 @@ uint32_t text_read_character(const char **text, const char *end) {
 /* A real REPLACEMENT_CHARACTER takes three bytes. */
 bool text_is_utf8(const char *text, size_t size) {
   for (const char *end = text + size; text < end;) {
-    const char *start = text;
-    if (text_read_character(&text, end) == REPLACEMENT_CHARACTER && text == start + 1) return false;
+    const char *next = text;
+    if ((unsigned char)*text++ < 0x80) continue;
+    if (text_read_character(&next, end) == REPLACEMENT_CHARACTER && next == text) return false;
+    text = next;
   }
   return true;
 }
