@@ -5,6 +5,9 @@
 #include "bindings/core/arguments.h"
 #include "runtime/loop.h"
 
+/* Each call of a method looks in two tables. If Lua sized them, they would be full of collisions. */
+#define SPARSE_SIZE 64
+
 void function_push(lua_State *L, const char *name, lua_CFunction function, int extra) {
   lua_pushlightuserdata(L, loop_find(L));
   lua_pushstring(L, name);
@@ -52,13 +55,13 @@ static int index_with_fallback(lua_State *L) {
 
 /* `__metatable` keeps scripts from calling a finalizer by hand. `methods` is for completion. */
 static void build_metatable(lua_State *L, const ObjectType *type) {
-  lua_newtable(L);
+  lua_createtable(L, 0, SPARSE_SIZE);
   functions_register(L, type->metamethods);
   lua_pushstring(L, type->name);
   lua_setfield(L, -2, "__name");
   lua_pushstring(L, type->name);
   lua_setfield(L, -2, "__metatable");
-  lua_newtable(L);
+  lua_createtable(L, 0, SPARSE_SIZE);
   functions_register(L, type->methods);
   lua_pushvalue(L, -1);
   lua_setfield(L, -3, "methods");
