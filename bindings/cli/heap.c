@@ -11,7 +11,7 @@
 
 #define GRAIN ((size_t)16)
 #define PAGE_BYTES ((size_t)64 << 10)
-#define REGION_BYTES ((size_t)2 << 20) /* one huge page */
+#define REGION_BYTES ((size_t)2 << 20)
 #define PAGES_PER_REGION (REGION_BYTES / PAGE_BYTES)
 
 /* Larger blocks are malloc's. So are all under a sanitizer, which sees no others. */
@@ -21,9 +21,8 @@
 #define MOST_SMALL ((size_t)1024)
 #endif
 
-/* A heap of up to this many regions stays on ordinary pages, where only what is touched counts.
- * As many regions' worth of free pages are kept for the next burst. */
-#define FEW_REGIONS 4
+/* So many regions' worth of free pages are kept for the next burst. */
+#define SPARE_REGIONS 4
 
 typedef struct Page {
   Link link;   /* among the pages of its size that have room, or among the spare ones */
@@ -36,7 +35,7 @@ typedef struct Page {
 struct Heap {
   List with_room[MOST_SMALL / GRAIN + 1];
   List spare;
-  size_t regions, spare_pages;
+  size_t spare_pages;
   char *untouched, *untouched_end; /* the pages of the newest region that were never used */
 };
 
@@ -48,7 +47,8 @@ static size_t size_class(size_t size) { return (size + GRAIN - 1) / GRAIN; }
 
 static bool is_small(size_t size) { return size <= MOST_SMALL; }
 
-/* Maps twice the size and trims it, since mmap aligns to ordinary pages only. */
+/* Maps twice the size and trims it, since mmap aligns to ordinary pages only. It does not ask for
+ * huge pages: a virtual machine that hands free memory back to its host is slow to supply them. */
 static bool map_region(Heap *heap) {
   char *start =
       mmap(NULL, 2 * REGION_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -57,10 +57,6 @@ static bool map_region(Heap *heap) {
   size_t before = (size_t)(region - start);
   (void)munmap(start, before); /* if a trim fails, address space is all that is lost */
   if (before < REGION_BYTES) (void)munmap(region + REGION_BYTES, REGION_BYTES - before);
-  heap->regions++;
-#ifdef MADV_HUGEPAGE
-  if (heap->regions > FEW_REGIONS) (void)madvise(region, REGION_BYTES, MADV_HUGEPAGE); /* a hint */
-#endif
   heap->untouched = region;
   heap->untouched_end = region + REGION_BYTES;
   return true;
@@ -99,7 +95,6 @@ static void unmap_region(Heap *heap, char *region) {
     heap->spare_pages--;
   }
   if (is_newest) heap->untouched = heap->untouched_end = NULL;
-  heap->regions--;
   (void)munmap(region, REGION_BYTES);
 }
 
@@ -108,7 +103,7 @@ static void release_page(Heap *heap, Page *page) {
   list_append(&heap->spare, &page->link);
   heap->spare_pages++;
   Page *region = aligned_down(page, REGION_BYTES);
-  if (--region->pages_in_use == 0 && heap->spare_pages > FEW_REGIONS * PAGES_PER_REGION)
+  if (--region->pages_in_use == 0 && heap->spare_pages > SPARE_REGIONS * PAGES_PER_REGION)
     unmap_region(heap, (char *)region);
 }
 
