@@ -76,9 +76,12 @@ function workloads.echo()
   for stream in listener:clients { nodelay = true } do
     loop:wrap(function()
       stream:setmode("bn", "bn")
-      for bytes in stream:lines(-65536) do
-        stream:write(bytes)
-      end
+      stream:onerror(function(_, _, reason) -- the client leaves with a reset, which is no fault
+        return reason
+      end)
+      repeat
+        local bytes = stream:read(-65536)
+      until not (bytes and stream:write(bytes))
     end)
   end
 end
