@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "runtime/lookout.h"
+
 struct Inbox {
   uv_async_t bell;
   uv_mutex_t mutex; /* guards the letters and `is_closed`, and so the bell against its closing */
@@ -10,6 +12,7 @@ struct Inbox {
   bool is_closed;
   atomic_bool has_letters; /* lets a busy loop skip the mutex */
   atomic_size_t references;
+  Lookout lookout;
 };
 
 /* The loop looks for letters on each turn; the bell only ends its sleep. */
@@ -67,8 +70,14 @@ bool inbox_post(Inbox *inbox, Letter *letter) {
   return is_open;
 }
 
+static bool has_letters(void *inbox) { return atomic_load(&((Inbox *)inbox)->has_letters); }
+
+bool inbox_watch(Inbox *inbox, Nanoseconds latest) {
+  return lookout_watch(&inbox->lookout, has_letters, inbox, latest);
+}
+
 void inbox_deliver(Inbox *inbox) {
-  if (!atomic_load(&inbox->has_letters)) return;
+  if (!has_letters(inbox)) return;
   uv_mutex_lock(&inbox->mutex);
   Letter *letter = inbox->first;
   inbox->first = NULL;

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <uv.h>
 
+#include "runtime/clock.h"
+
 typedef struct Inbox Inbox;
 
 /* `deliver` runs on the loop's thread, between batches or as the loop closes. Like any callback it
@@ -28,6 +30,9 @@ void inbox_ring(Inbox *inbox);
 int inbox_open(uv_loop_t *uv, Inbox **result);
 void inbox_close(Inbox *inbox);
 void inbox_deliver(Inbox *inbox);
+
+/* Looks out for a letter, as in lookout.h. */
+bool inbox_watch(Inbox *inbox, Nanoseconds latest);
 
 /* Whether the inbox alone keeps libuv's loop running. At first it does not. */
 void inbox_keep_alive(Inbox *inbox, bool keep);

@@ -27,6 +27,15 @@ static void sleep_until(Loop *loop, Nanoseconds real_time) {
   inbox_deliver(loop->inbox);
 }
 
+/* A watch sees only the inbox, so there is none while a socket or signal may come first. */
+static void rest_until(Loop *loop, Nanoseconds real_time) {
+  bool expects_letter = loop->waiting[SOURCE_WORK] > 0 && loop->waiting[SOURCE_PEER] == 0;
+  if (expects_letter && inbox_watch(loop->inbox, real_time))
+    look_outside(loop);
+  else
+    sleep_until(loop, real_time);
+}
+
 static void pass_at_real_speed(Loop *loop, Nanoseconds deadline) {
   Nanoseconds start = clock_real(), now = loop->clock.virtual_now;
   sleep_until(loop, deadline == NEVER ? NEVER : nanoseconds_add(start, deadline - now));
@@ -70,7 +79,7 @@ static void idle(Loop *loop) {
   else if (deadline != NEVER && deadline <= clock_now(&loop->clock))
     look_outside(loop);
   else if (!loop->clock.is_virtual)
-    sleep_until(loop, nanoseconds_add(loop->clock.origin, deadline));
+    rest_until(loop, nanoseconds_add(loop->clock.origin, deadline));
   else if (loop->waiting[SOURCE_WORK] > 0)
     pass_at_real_speed(loop, deadline);
   else if (deadline == NEVER)

@@ -4,12 +4,8 @@
 #include <stdlib.h>
 
 #include "bindings/core/workers/executor.h"
+#include "runtime/lookout.h"
 #include "runtime/nudge.h"
-
-/* Waking a thread costs more than a small job does, so a worker watches for the next job for a
- * moment before it sleeps. Each vain watch doubles the number of sleeps without one. */
-#define WATCH_TIME (MILLISECOND / 10)
-#define MOST_UNWATCHED 256
 
 typedef struct ThreadWorker {
   Worker worker;
@@ -17,7 +13,7 @@ typedef struct ThreadWorker {
   uv_sem_t bell;
   Nudge nudge;
   atomic_bool must_stop;
-  unsigned unwatched, back_off;
+  Lookout lookout;
 } ThreadWorker;
 
 /* It fires at every instruction from now on, so a `pcall` only passes the error to the next. */
@@ -46,7 +42,7 @@ static int open_worker(Worker *worker) {
   uv_once(&once, arrange_exit);
   ThreadWorker *self = (ThreadWorker *)worker;
   self->nudge.receive = receive_nudge;
-  self->unwatched = 1;
+  self->lookout.unwatched = 1; /* its first job is on the way already */
   return -uv_sem_init(&self->bell, 0);
 }
 
@@ -67,25 +63,12 @@ static void run_job(Worker *worker, Job *job) {
     executor_run(&self->executor, &job->message);
 }
 
-static bool watch_for_job(ThreadWorker *self) {
-  if (self->unwatched > 0) {
-    self->unwatched--;
-    return false;
-  }
-  for (Nanoseconds deadline = clock_real() + WATCH_TIME; clock_real() < deadline;) {
-    if (uv_sem_trywait(&self->bell) != 0) continue;
-    self->back_off /= 2;
-    return true;
-  }
-  self->unwatched = self->back_off;
-  if (self->back_off < MOST_UNWATCHED) self->back_off = 2 * self->back_off + 1;
-  return false;
-}
+static bool has_rung(void *bell) { return uv_sem_trywait(bell) == 0; }
 
 static void sleep_worker(Worker *worker) {
   ThreadWorker *self = (ThreadWorker *)worker;
   executor_tidy(&self->executor);
-  if (!watch_for_job(self)) uv_sem_wait(&self->bell);
+  if (!lookout_watch(&self->lookout, has_rung, &self->bell, NEVER)) uv_sem_wait(&self->bell);
 }
 
 static void wake_worker(Worker *worker) { uv_sem_post(&((ThreadWorker *)worker)->bell); }
