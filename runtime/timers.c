@@ -12,7 +12,7 @@ static bool is_earlier(const TimerEntry *left, const TimerEntry *right) {
 
 static void place(Timers *timers, size_t index, TimerEntry entry) {
   timers->entries[index] = entry;
-  entry.timer->position = index + 1;
+  timers->positions[entry.ticket] = (uint32_t)index;
 }
 
 /* Each moves the hole at `index` towards where `entry` belongs, and returns the hole. */
@@ -51,42 +51,57 @@ static void publish_earliest(Timers *timers) {
 }
 
 static bool grow(Timers *timers) {
-  size_t capacity = timers->capacity > 0 ? timers->capacity * 2 : 64;
+  if (timers->capacity > UINT32_MAX / 2) return false;
+  uint32_t capacity = timers->capacity > 0 ? timers->capacity * 2 : 64;
   TimerEntry *entries = realloc(timers->entries, capacity * sizeof *entries);
   if (entries == NULL) return false;
   timers->entries = entries;
+  uint32_t *positions = realloc(timers->positions, (capacity + 1) * sizeof *positions);
+  if (positions == NULL) return false;
+  timers->positions = positions;
   timers->capacity = capacity;
   return true;
 }
 
 bool timers_start(Timers *timers, Timer *timer, Nanoseconds deadline) {
   if (timers->count == timers->capacity && !grow(timers)) return false;
-  TimerEntry entry = {deadline, timers->sequence++, timer};
+  bool has_free_ticket = timers->count < timers->issued;
+  timer->ticket = has_free_ticket ? timers->entries[timers->count].ticket : ++timers->issued;
+  TimerEntry entry = {deadline, timers->sequence++, timer, timer->ticket};
   place(timers, sift_up(timers, timers->count++, &entry), entry);
   publish_earliest(timers);
   return true;
 }
 
 void timers_stop(Timers *timers, Timer *timer) {
-  if (timer->position == 0) return;
-  size_t hole = timer->position - 1;
-  timer->position = 0;
+  if (!timer_is_running(timer)) return;
+  size_t hole = timers->positions[timer->ticket];
   TimerEntry last = timers->entries[--timers->count];
+  timers->entries[timers->count].ticket = timer->ticket;
+  timer->ticket = 0;
   if (hole < timers->count)
     place(timers, sift_down(timers, sift_up(timers, hole, &last), &last), last);
   publish_earliest(timers);
 }
 
+/* One of the root's children expires next. */
+static void prefetch_successors(const Timers *timers) {
+  for (size_t child = 1; child <= ARITY && child < timers->count; child++)
+    __builtin_prefetch(timers->entries[child].timer);
+}
+
 void timers_expire(Timers *timers, Nanoseconds now) {
   while (timers->count > 0 && timers->entries[0].deadline <= now) {
     Timer *timer = timers->entries[0].timer;
+    prefetch_successors(timers);
     timers_stop(timers, timer);
     timer->expire(timer);
   }
 }
 
 void timers_free(Timers *timers) {
-  for (size_t index = 0; index < timers->count; index++) timers->entries[index].timer->position = 0;
+  for (size_t index = 0; index < timers->count; index++) timers->entries[index].timer->ticket = 0;
   free(timers->entries);
+  free(timers->positions);
   *timers = (Timers){.earliest = NEVER};
 }

@@ -32,7 +32,7 @@ static void withdraw(Task *task) {
   for (Clause *clause = task->wait.clause.next; clause != NULL; clause = clause->next)
     list_remove(&clause->link);
   task->wait.clause.next = NULL;
-  if (task->wait.timer.position != 0) timers_stop(&task->loop->timers, &task->wait.timer);
+  if (timer_is_running(&task->wait.timer)) timers_stop(&task->loop->timers, &task->wait.timer);
 }
 
 void wait_until(lua_State *L, Task *task, Nanoseconds deadline) {
