@@ -25,6 +25,15 @@ bool traceback_find_caller(lua_State *thread, int level, lua_Debug *frame) {
   return false;
 }
 
+bool traceback_push_caller(lua_State *L, int level, lua_Debug *frame) {
+  for (; lua_getstack(L, level, frame); level++) {
+    lua_getinfo(L, "Slf", frame);
+    if (is_users(frame)) return true;
+    lua_pop(L, 1);
+  }
+  return false;
+}
+
 const char *traceback_push_line(lua_State *L, int level) {
   lua_Debug frame;
   if (!traceback_find_caller(L, level, &frame)) return lua_pushliteral(L, "?");

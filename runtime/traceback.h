@@ -12,6 +12,9 @@ bool traceback_is_users_level(lua_State *thread, int level, lua_Debug *frame);
  * Allocates nothing. */
 bool traceback_find_caller(lua_State *thread, int level, lua_Debug *frame);
 
+/* The same, and pushes the function if it finds one. */
+bool traceback_push_caller(lua_State *L, int level, lua_Debug *frame);
+
 /* Pushes onto `L` the frames of `thread` from `level` on, each as "\n\tfile:line: in ...". */
 void traceback_push_frames(lua_State *L, lua_State *thread, int level);
 

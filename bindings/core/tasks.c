@@ -28,8 +28,7 @@ static void note_name(lua_State *L, Task *task, int options, int function) {
  * the task it came from. */
 static void note_spawn_site(lua_State *L, Task *task, const Task *spawner) {
   lua_Debug frame;
-  if (traceback_find_caller(L, 1, &frame)) {
-    lua_getinfo(L, "f", &frame);
+  if (traceback_push_caller(L, 1, &frame)) {
     task->spawn_line = frame.currentline;
     if (task->label == NULL) set_label(task, frame.source, frame.currentline);
   } else if (spawner != NULL) {
