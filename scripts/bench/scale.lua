@@ -1,6 +1,6 @@
 -- Whether cost grows in step with the number of tasks, and whether waits that time out leave memory
--- behind. Each measurement has its own process; a time is the least CPU time of several rounds.
--- Exits 1 if a target is missed.
+-- behind. Each measurement has its own process; a round takes the CPU time of both sizes in turn,
+-- and the round with the median ratio is shown. Exits 1 if a target is missed.
 -- Usage: lull scripts/bench/scale.lua [ROUNDS]
 local lull = require "lull"
 local process = require "lull.process"
@@ -167,15 +167,20 @@ local function print_row(is_met, format, ...)
   return is_met
 end
 
+--- Sizes are paired because a shared machine's speed drifts: the best of several short runs
+--- catches a fast spell that no long run fits into.
 ---@param case bench.Case
 ---@param rounds integer
 ---@return boolean is_met
 local function compare_times(case, rounds)
-  local small, large = math.huge, math.huge
-  for _ = 1, rounds do
-    small = math.min(small, measure_apart(case, case.size))
-    large = math.min(large, measure_apart(case, 10 * case.size))
+  local times = {} ---@type number[][]
+  for round = 1, rounds do
+    times[round] = { measure_apart(case, case.size), measure_apart(case, 10 * case.size) }
   end
+  table.sort(times, function(left, right)
+    return left[2] / left[1] < right[2] / right[1]
+  end)
+  local small, large = table.unpack(times[rounds // 2 + 1])
   local row = "%-17s %7d: %7.1f ms  %8d: %7.1f ms  ratio %4.1f (at most %d)"
   local ratio = large / small
   local figures = { case.size, small * 1e3, 10 * case.size, large * 1e3, ratio, MOST_RATIO }
@@ -196,7 +201,7 @@ if arg[1] == "--measure" then
   return
 end
 
-local rounds = math.tointeger(arg[1] or 5)
+local rounds = math.tointeger(arg[1] or 9)
 if not rounds or rounds < 1 then error("ROUNDS must be a positive integer", 0) end
 
 local is_met = true
