@@ -1,6 +1,6 @@
 /* An allocator for one Lua state. Lua tells the size of each block that it frees, so small blocks
- * need no header and no rounding beyond 16 bytes. Such blocks are most of what a task costs. glibc's
- * malloc is slower at them, and mimalloc's size classes make a task 6% larger. */
+ * need no header and no rounding beyond 16 bytes. Such blocks are most of what a task costs.
+ * glibc's malloc is slower at them, and mimalloc's size classes make a task 6% larger. */
 #ifndef LULL_BINDINGS_CLI_HEAP_H
 #define LULL_BINDINGS_CLI_HEAP_H
 

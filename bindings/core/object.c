@@ -5,7 +5,7 @@
 #include "bindings/core/arguments.h"
 #include "runtime/loop.h"
 
-/* Each call of a method looks in two tables. If Lua sized them, they would be full of collisions. */
+/* Each call of a method looks in two tables. Sized by Lua, they would be full of collisions. */
 #define SPARSE_SIZE 64
 
 void function_push(lua_State *L, const char *name, lua_CFunction function, int extra) {
