@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* Four children lie in two cache lines, and halve the depth of a binary heap. */
+/* Four children lie side by side in memory, and halve the depth of a binary heap. */
 #define ARITY 4
 
 static bool is_earlier(const TimerEntry *left, const TimerEntry *right) {
