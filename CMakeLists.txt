@@ -66,7 +66,8 @@ add_custom_command(
   DEPENDS scripts/embed.lua ${lua_sources}
   VERBATIM)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c bindings/core/*.c bindings/io/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c bindings/core/*.c bindings/workers/*.c
+     bindings/io/*.c)
 add_library(lull_objects OBJECT ${sources} bindings/modules.c embedded.c)
 target_link_libraries(lull_objects PUBLIC PkgConfig::UV Threads::Threads ${CMAKE_DL_LIBS} m)
 

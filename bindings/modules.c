@@ -5,7 +5,7 @@
 
 #include "bindings/core/blocking_calls.h"
 #include "bindings/core/overrides.h"
-#include "runtime/loop.h"
+#include "runtime/scheduler/loop.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 

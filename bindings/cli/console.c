@@ -6,21 +6,21 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/library.h"
 #include "bindings/core/object.h"
-#include "runtime/monitor.h"
-#include "runtime/wait.h"
+#include "runtime/diagnostics/monitor.h"
+#include "runtime/scheduler/wait.h"
 
 #ifdef LULL_HAVE_EDIT
 
 /* User values: the strings that the editor's thread is reading. */
 enum { CONSOLE_PROMPT = 1, CONSOLE_INSERTION, CONSOLE_LISTING, CONSOLE_VALUES = CONSOLE_LISTING };
 
-/* It lives as long as the state, since its letter may be in the inbox until then. */
+/* It lives as long as the state, since its message may be in the inbox until then. */
 typedef struct Console {
   const ObjectType *type;
   Editor editor;
   Inbox *inbox;
-  Letter letter;
-  atomic_bool letter_posted;
+  Message completion;
+  atomic_bool is_posted;
   List reader;
   ExitHook exit_hook;
   bool is_open;
@@ -28,15 +28,15 @@ typedef struct Console {
 
 static const ObjectType console_type;
 
-static void deliver_answer(Letter *letter) {
-  Console *console = CONTAINER_OF(letter, Console, letter);
-  atomic_store(&console->letter_posted, false);
+static void deliver_answer(Message *message) {
+  Console *console = CONTAINER_OF(message, Console, completion);
+  atomic_store(&console->is_posted, false);
   if (atomic_load(&console->editor.answer) != ANSWER_NONE) wait_wake_all(&console->reader, 0);
 }
 
 static void post_answer(Editor *editor) {
   Console *console = CONTAINER_OF(editor, Console, editor);
-  if (!atomic_exchange(&console->letter_posted, true)) inbox_post(console->inbox, &console->letter);
+  if (!atomic_exchange(&console->is_posted, true)) inbox_post(console->inbox, &console->completion);
 }
 
 static void restore_terminal(ExitHook *hook) {
@@ -143,7 +143,7 @@ int console_open(lua_State *L) {
   console->editor.libedit = libedit;
   console->editor.answered = post_answer;
   console->inbox = loop->inbox;
-  console->letter.deliver = deliver_answer;
+  console->completion.deliver = deliver_answer;
   console->exit_hook.run = restore_terminal;
   list_init(&console->reader);
   int error = editor_open(&console->editor);

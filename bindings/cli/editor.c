@@ -12,7 +12,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "runtime/nudge.h"
+#include "runtime/platform/thread.h"
 
 #define HISTORY_SIZE 2000
 #define DEFAULT_COLUMNS 80
@@ -27,13 +27,13 @@ typedef enum Command {
 
 int editor_columns(const Editor *editor) {
   struct winsize size;
-  bool known = ioctl(editor->relay.terminal, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  bool known = ioctl(editor->redirect.terminal, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
   return known ? size.ws_col : DEFAULT_COLUMNS;
 }
 
 /* A full row of spaces wraps only if it does not begin in the first column. */
 void editor_start_row(const Editor *editor) {
-  dprintf(editor->relay.terminal, "%*s\r", editor_columns(editor), "");
+  dprintf(editor->redirect.terminal, "%*s\r", editor_columns(editor), "");
 }
 
 /* The screen, on the editor's thread. */
@@ -98,16 +98,16 @@ static void leave_line(Editor *editor, const char *mark) {
 
 static void pass_on_output(Editor *editor) {
   if (editor->shown) erase_line(editor);
-  relay_pass_on(&editor->relay);
+  redirect_pass_on(&editor->redirect);
   if (!editor->shown) return;
-  if (editor->relay.mid_line) relay_write(&editor->relay, "\n");
+  if (editor->redirect.mid_line) redirect_write(&editor->redirect, "\n");
   draw_line(editor);
 }
 
 /* Passes output on all the while, since the loop may be blocked in writing it. */
 static Command await_command(Editor *editor, bool or_key) {
   struct pollfd sources[] = {{.fd = editor->commands[0], .events = POLLIN},
-                             {.fd = editor->relay.source, .events = POLLIN},
+                             {.fd = editor->redirect.source, .events = POLLIN},
                              {.fd = or_key ? STDIN_FILENO : -1, .events = POLLIN}};
   for (;;) {
     if (poll(sources, 3, -1) < 0) continue;
@@ -178,7 +178,7 @@ static unsigned char on_tab(EditLine *line, wint_t key) {
   }
   if (*editor->listing != '\0') {
     leave_line(editor, "");
-    relay_write(&editor->relay, editor->listing);
+    redirect_write(&editor->redirect, editor->listing);
     draw_line(editor);
   }
   if (*editor->insertion == '\0') return *editor->listing == '\0' ? CC_ERROR : CC_NORM;
@@ -254,7 +254,7 @@ static void read_line(Editor *editor) {
   leave_edit_modes(editor);
   if (editor->abandoned) return;
   if (text == NULL || editor->hung_up) {
-    relay_write(&editor->relay, "\n");
+    redirect_write(&editor->redirect, "\n");
     give_answer(editor, ANSWER_END, "", 0);
   } else {
     give_answer(editor, ANSWER_LINE, text, strcspn(text, "\n"));
@@ -262,7 +262,7 @@ static void read_line(Editor *editor) {
 }
 
 static void acknowledge_stop(Editor *editor) {
-  relay_pass_on(&editor->relay);
+  redirect_pass_on(&editor->redirect);
   editor->abandoned = false;
   atomic_store(&editor->answer, ANSWER_NONE);
   sem_post(&editor->stopped);
@@ -311,21 +311,21 @@ static void release(Editor *editor) {
   if (editor->screen != NULL) fclose(editor->screen);
   for (int end = 0; end < 2 && editor->commands[end] >= 0; end++) close(editor->commands[end]);
   sem_destroy(&editor->stopped);
-  relay_close(&editor->relay);
+  redirect_close(&editor->redirect);
 }
 
 static int start_thread(Editor *editor) {
   if (sem_init(&editor->stopped, 0, 0) != 0 || pipe2(editor->commands, O_CLOEXEC) != 0) {
     return errno;
   }
-  int screen = fcntl(editor->relay.terminal, F_DUPFD_CLOEXEC, 0);
+  int screen = fcntl(editor->redirect.terminal, F_DUPFD_CLOEXEC, 0);
   if (screen < 0) return errno;
   editor->screen = fdopen(screen, "w");
   if (editor->screen == NULL) close(screen);
   editor->history = editor->libedit->history_init();
   if (editor->screen == NULL || editor->history == NULL) return ENOMEM;
   editor->libedit->history(editor->history, &(HistEvent){0}, H_SETSIZE, HISTORY_SIZE);
-  int error = nudge_start_thread(&editor->thread, run_thread, editor);
+  int error = thread_start(&editor->thread, run_thread, editor);
   if (error != 0) return error;
   await_stop(editor);
   if (editor->line != NULL) return 0;
@@ -334,7 +334,7 @@ static int start_thread(Editor *editor) {
 }
 
 int editor_open(Editor *editor) {
-  if (!relay_open(&editor->relay, STDOUT_FILENO)) return errno;
+  if (!redirect_open(&editor->redirect, STDOUT_FILENO)) return errno;
   editor->commands[0] = editor->commands[1] = -1;
   int error = start_thread(editor);
   if (error != 0) release(editor);
@@ -357,7 +357,7 @@ void editor_begin(Editor *editor, const char *prompt) {
   editor_start_row(editor);
   editor->prompt = prompt;
   atomic_store(&editor->in_edit, true);
-  relay_divert(&editor->relay);
+  redirect_divert(&editor->redirect);
   send_command(editor, COMMAND_READ);
 }
 
@@ -370,7 +370,7 @@ void editor_complete(Editor *editor, const char *insertion, const char *listing)
 
 void editor_end(Editor *editor, const char *farewell) {
   if (!atomic_exchange(&editor->in_edit, false)) return;
-  relay_restore(&editor->relay);
+  redirect_restore(&editor->redirect);
   editor->farewell = farewell;
   send_command(editor, COMMAND_STOP);
   await_stop(editor);

@@ -13,7 +13,7 @@
 #include <stdatomic.h>
 #include <termios.h>
 
-#include "bindings/cli/relay.h"
+#include "bindings/cli/output_redirect.h"
 #include "bindings/core/library.h"
 
 /* clang-format off */
@@ -47,7 +47,7 @@ typedef struct Editor {
   int commands[2]; /* a pipe to the thread */
   sem_t stopped;
   pthread_t thread;
-  Relay relay;
+  OutputRedirect redirect;
   History *history;
 
   /* The thread's own. */

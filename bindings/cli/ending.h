@@ -2,8 +2,8 @@
 #ifndef LULL_BINDINGS_CLI_ENDING_H
 #define LULL_BINDINGS_CLI_ENDING_H
 
-#include "runtime/failure.h"
-#include "runtime/report.h"
+#include "runtime/base/report.h"
+#include "runtime/scheduler/failure.h"
 
 /* Prints the failure on top; only its message, if it was printed when it happened. May raise for
  * memory. */

@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "bindings/cli/output_redirect.h"
 #include "bindings/cli/program.h"
-#include "bindings/cli/relay.h"
-#include "runtime/report.h"
+#include "runtime/base/report.h"
 
 #define PROGRESS_INTERVAL (20 * MILLISECOND)
 #define ERASE_LINE "\r\033[K"
@@ -26,9 +26,9 @@ typedef struct Explorer {
   off_t input;  /* where stdin began, or -1 if it cannot be rewound */
   sigset_t awaited, former_mask;
   int interruption; /* the signal that ends the search, or 0 */
-  bool on_terminal; /* and so `relay` is open */
+  bool on_terminal; /* and so `redirect` is open */
   bool progress_shown;
-  Relay relay;
+  OutputRedirect redirect;
 } Explorer;
 
 /* The command line with "--virtual-time --seed K" in place of "--explore N". */
@@ -77,24 +77,24 @@ static void print_replay(const Explorer *explorer, int status) {
 }
 
 static void erase_progress(Explorer *explorer) {
-  if (explorer->progress_shown) relay_write(&explorer->relay, ERASE_LINE);
+  if (explorer->progress_shown) redirect_write(&explorer->redirect, ERASE_LINE);
   explorer->progress_shown = false;
 }
 
 static void show_progress(Explorer *explorer) {
-  if (!explorer->on_terminal || explorer->relay.mid_line) return;
+  if (!explorer->on_terminal || explorer->redirect.mid_line) return;
   char line[96];
   snprintf(line, sizeof line, "\rexploring: seed %s of " LUA_INTEGER_FMT, explorer->seed_text,
            explorer->seeds);
-  relay_write(&explorer->relay, line);
+  redirect_write(&explorer->redirect, line);
   explorer->progress_shown = true;
 }
 
 /* Returns whether there was any. */
 static bool pass_on_output(Explorer *explorer) {
-  if (!explorer->on_terminal || !relay_has_output(&explorer->relay)) return false;
+  if (!explorer->on_terminal || !redirect_has_output(&explorer->redirect)) return false;
   erase_progress(explorer);
-  relay_pass_on(&explorer->relay);
+  redirect_pass_on(&explorer->redirect);
   show_progress(explorer);
   return true;
 }
@@ -121,8 +121,8 @@ static int await_run(Explorer *explorer, pid_t run) {
 static int be_the_run(Explorer *explorer) {
   sigprocmask(SIG_SETMASK, &explorer->former_mask, NULL);
   if (explorer->on_terminal) {
-    if (explorer->relay.diverts[STDOUT_FILENO]) setvbuf(stdout, NULL, _IOLBF, 0);
-    relay_divert(&explorer->relay);
+    if (explorer->redirect.diverts[STDOUT_FILENO]) setvbuf(stdout, NULL, _IOLBF, 0);
+    redirect_divert(&explorer->redirect);
   }
   Options options;
   if (!options_parse(explorer->words, &options)) return EXIT_USAGE;
@@ -137,7 +137,8 @@ static bool lost_its_reader(int status) {
 
 static int conclude(Explorer *explorer, int status) {
   erase_progress(explorer);
-  if (explorer->on_terminal && explorer->relay.mid_line) relay_write(&explorer->relay, "\n");
+  if (explorer->on_terminal && explorer->redirect.mid_line)
+    redirect_write(&explorer->redirect, "\n");
   if (lost_its_reader(status)) explorer->interruption = SIGPIPE;
   if (explorer->interruption != 0) {
     report("stopped at seed %s of " LUA_INTEGER_FMT, explorer->seed_text, explorer->seeds);
@@ -194,10 +195,10 @@ int explore_run(const Options *options) {
     report("not enough memory");
     return EXIT_FAILURE;
   }
-  explorer.on_terminal = isatty(STDERR_FILENO) && relay_open(&explorer.relay, STDERR_FILENO);
+  explorer.on_terminal = isatty(STDERR_FILENO) && redirect_open(&explorer.redirect, STDERR_FILENO);
   await_signals(&explorer);
   int status = try_seeds(&explorer);
-  if (explorer.on_terminal) relay_close(&explorer.relay);
+  if (explorer.on_terminal) redirect_close(&explorer.redirect);
   free(explorer.words);
   return status;
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 
 #define GRAIN ((size_t)16)
 #define PAGE_BYTES ((size_t)64 << 10)

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/report.h"
+#include "runtime/base/report.h"
 
 #define HINT "\nTry 'lull --help'."
 

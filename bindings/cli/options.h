@@ -2,7 +2,7 @@
 #ifndef LULL_BINDINGS_CLI_OPTIONS_H
 #define LULL_BINDINGS_CLI_OPTIONS_H
 
-#include "runtime/loop.h"
+#include "runtime/scheduler/loop.h"
 
 #define EXIT_USAGE 2
 

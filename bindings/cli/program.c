@@ -10,8 +10,8 @@
 #include "bindings/cli/state.h"
 #include "bindings/core/run.h"
 #include "bindings/modules.h"
-#include "runtime/failure.h"
-#include "runtime/report.h"
+#include "runtime/base/report.h"
+#include "runtime/scheduler/failure.h"
 
 static const Options *options_of(lua_State *L) { return lua_touserdata(L, 1); }
 

@@ -9,7 +9,7 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/tasks.h"
 #include "bindings/modules.h"
-#include "runtime/monitor.h"
+#include "runtime/diagnostics/monitor.h"
 
 static const char foreground_key;
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "bindings/cli/heap.h"
-#include "runtime/report.h"
+#include "runtime/base/report.h"
 
 static int panic(lua_State *L) {
   report("unprotected error: %s", lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "?");

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bindings/core/workers/worker_program.h"
-#include "bindings/core/workers/workers.h"
-#include "runtime/report.h"
+#include "bindings/workers/worker_program.h"
+#include "bindings/workers/workers.h"
+#include "runtime/base/report.h"
 
 void workers_serve_if_asked(int count, char **arguments) {
   if (count != 3 || strcmp(arguments[1], WORKER_FLAG) != 0) return;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "bindings/core/object.h"
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
 
 static bool is_method_call(lua_State *L) {
   lua_Debug frame;

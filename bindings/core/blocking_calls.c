@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/monitor.h"
+#include "runtime/diagnostics/monitor.h"
 
 #define USE_PROCESS "use lull.process, which lets the other tasks run while the command does"
 

@@ -1,10 +1,10 @@
 /* "native.core": what lull's own Lua modules need, and scripts do not get. */
 #include "bindings/core/arguments.h"
-#include "bindings/core/roster.h"
+#include "bindings/core/join_set.h"
 #include "bindings/core/tasks.h"
 #include "bindings/modules.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/wait.h"
 
 /* Raises the message at the user's line. */
 static int misuse(lua_State *L) { raise_misuse(L, "%s", luaL_checkstring(L, 1)); }
@@ -62,7 +62,7 @@ int open_core(lua_State *L) {
       {"definition", definition},   {"outcome", outcome},
       {"is_daemon", is_daemon},     {"is_cancelled", is_cancelled},
       {"live_tasks", live_tasks},   {"job_group", groups_call_for_jobs},
-      {"roster", roster_new},       {NULL, NULL}};
+      {"join_set", join_set_new},   {NULL, NULL}};
   luaL_newlibtable(L, functions);
   functions_register(L, functions);
   return 1;

@@ -5,9 +5,9 @@
 #include "bindings/core/object.h"
 #include "bindings/core/overrides.h"
 #include "bindings/core/resume.h"
-#include "runtime/failure.h"
-#include "runtime/parking.h"
-#include "runtime/task.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/resume_guard.h"
+#include "runtime/scheduler/task.h"
 
 static lua_State *check_thread(lua_State *L) {
   luaL_argexpected(L, lua_isthread(L, 1), 1, "thread");
@@ -109,7 +109,7 @@ static int status(lua_State *L) {
 }
 
 static int close_thread(lua_State *L) {
-  if (parking_is_marked(check_thread(L), loop_of(L)))
+  if (resume_guard_is_set(check_thread(L), loop_of(L)))
     return luaL_error(L, "cannot close a normal coroutine: its task is waiting inside it");
   return overrides_call_original(L);
 }

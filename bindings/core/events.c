@@ -1,9 +1,9 @@
 /* lull.event and lull.future: a flag that tasks wait for, without and with a value. */
 #include "bindings/core/object.h"
 #include "bindings/modules.h"
-#include "runtime/failure.h"
-#include "runtime/values.h"
-#include "runtime/wait.h"
+#include "runtime/base/values.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/wait.h"
 
 /* A future's one user value is its failure, or its values as from values_pack. */
 typedef struct Flag {

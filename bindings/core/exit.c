@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "bindings/core/arguments.h"
-#include "runtime/group.h"
-#include "runtime/monitor.h"
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
+#include "runtime/diagnostics/monitor.h"
+#include "runtime/scheduler/group.h"
 
 static int check_status(lua_State *L, lua_Integer least, lua_Integer most) {
   if (lua_isboolean(L, 1)) return lua_toboolean(L, 1) ? EXIT_SUCCESS : EXIT_FAILURE;

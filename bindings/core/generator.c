@@ -3,9 +3,9 @@
 #include "bindings/core/object.h"
 #include "bindings/core/resume.h"
 #include "bindings/modules.h"
-#include "runtime/failure.h"
-#include "runtime/interject.h"
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/hook.h"
 
 typedef enum GeneratorState { NEW, SUSPENDED, RUNNING, FINISHED } GeneratorState;
 

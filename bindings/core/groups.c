@@ -1,9 +1,9 @@
 /* lull.group and the methods of a Group. */
 #include "bindings/core/arguments.h"
 #include "bindings/core/tasks.h"
-#include "runtime/condition.h"
-#include "runtime/failure.h"
-#include "runtime/wait.h"
+#include "runtime/base/error_object.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/wait.h"
 
 /* The stack of lull.group: the body's results, or what cut it short, lie above these two. */
 enum { HANDLER = 1, GROUP };
@@ -94,7 +94,7 @@ int groups_call_for_jobs(lua_State *L) { return call_in_group(L, SCOPE_JOBS); }
 
 static int method_spawn(lua_State *L) {
   Group *group = object_check(L, 1, &group_type);
-  if (!group_is_open(group)) condition_raise(L, "closed", "the group has ended and is closed");
+  if (!group_is_open(group)) error_object_raise(L, "closed", "the group has ended and is closed");
   tasks_spawn(L, group, 2);
   return 1;
 }

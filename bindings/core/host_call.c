@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "bindings/lull.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/wait.h"
 
 /* The task and the host's work each hold a reference, and either may let go first. */
 struct lull_Call {
-  Letter letter;
+  Message completion;
   Inbox *inbox;
   const lull_Operation *operation;
   void *data;
@@ -37,14 +37,14 @@ static void release(lull_Call *call) {
   destroy(call);
 }
 
-static void deliver(Letter *letter) {
-  lull_Call *call = CONTAINER_OF(letter, lull_Call, letter);
+static void deliver(Message *message) {
+  lull_Call *call = CONTAINER_OF(message, lull_Call, completion);
   wait_wake_all(&call->waiters, 0);
   release(call);
 }
 
 void lull_complete(lull_Call *call) {
-  if (!inbox_post(call->inbox, &call->letter)) release(call);
+  if (!inbox_post(call->inbox, &call->completion)) release(call);
 }
 
 static void surrender(Ticket *ticket) {
@@ -121,7 +121,7 @@ int lull_wait(lua_State *L, const lull_Operation *operation) {
   Ticket *ticket = empty_ticket(L, task);
   lull_Call *call = ticket->call = malloc(sizeof *call);
   if (call == NULL) raise_out_of_memory(L);
-  *call = (lull_Call){.letter.deliver = deliver,
+  *call = (lull_Call){.completion.deliver = deliver,
                       .inbox = inbox_retain(loop->inbox),
                       .operation = operation,
                       .references = 2};

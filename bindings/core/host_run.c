@@ -7,11 +7,11 @@
 #include "bindings/core/object.h"
 #include "bindings/core/run.h"
 #include "bindings/lull.h"
-#include "runtime/condition.h"
-#include "runtime/failure.h"
-#include "runtime/group.h"
-#include "runtime/monitor.h"
-#include "runtime/task.h"
+#include "runtime/base/error_object.h"
+#include "runtime/diagnostics/monitor.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/group.h"
+#include "runtime/scheduler/task.h"
 
 typedef struct Attachment {
   uv_poll_t poll;
@@ -229,8 +229,8 @@ static int finish(lua_State *L) {
   Loop *loop = take_back_loop(run);
   if (run_end(L, loop)) failure_raise(L);
   if (loop->exit_status >= 0)
-    condition_raise(L, "cancelled", "the run was cancelled, to exit with status %d",
-                    loop->exit_status);
+    error_object_raise(L, "cancelled", "the run was cancelled, to exit with status %d",
+                       loop->exit_status);
   return run_push_results(L, 1);
 }
 

@@ -1,9 +1,9 @@
 /* lull.tasks, lull.dump and lull.stats. */
 #include "bindings/core/tasks.h"
-#include "bindings/core/workers/workers.h"
 #include "bindings/modules.h"
-#include "runtime/inspect/dump.h"
-#include "runtime/monitor.h"
+#include "bindings/workers/workers.h"
+#include "runtime/diagnostics/dump.h"
+#include "runtime/diagnostics/monitor.h"
 
 static int list_tasks(lua_State *L) {
   tasks_push_list(L, loop_of(L)->root);

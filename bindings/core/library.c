@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
 
 /* Fills `functions` and returns NULL, or returns the loader's complaint. */
 static const char *bind_functions(const Library *library, void **functions) {

@@ -3,8 +3,8 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
 #include "bindings/modules.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/wait.h"
 
 /* A lock's one user value keeps its holder alive. */
 typedef struct Permits {

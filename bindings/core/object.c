@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bindings/core/arguments.h"
-#include "runtime/loop.h"
+#include "runtime/scheduler/loop.h"
 
 /* Each call of a method looks in two tables. Sized by Lua, they would be full of collisions. */
 #define SPARSE_SIZE 64

@@ -2,7 +2,7 @@
 
 #include "bindings/core/exit.h"
 #include "bindings/core/object.h"
-#include "runtime/failure.h"
+#include "runtime/scheduler/failure.h"
 
 /* How many frames a message handler may put above the one that raised. */
 #define MOST_HANDLER_FRAMES 4

@@ -8,9 +8,9 @@
 #include "bindings/core/object.h"
 #include "bindings/core/store.h"
 #include "bindings/modules.h"
-#include "runtime/condition.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/error_object.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/wait.h"
 
 typedef struct Queue {
   const ObjectType *type;
@@ -30,7 +30,7 @@ enum { QUEUE = 1, ITEM, PRIORITY };
 static const ObjectType queue_type;
 
 static _Noreturn void raise_closed(lua_State *L) {
-  condition_raise(L, "closed", "the queue is closed");
+  error_object_raise(L, "closed", "the queue is closed");
 }
 
 /* A task that was woken by the closing was handed nothing, so its cancellation comes first. */
@@ -195,7 +195,7 @@ static int method_close(lua_State *L) {
   Queue *queue = object_check(L, QUEUE, &queue_type);
   queue->is_closed = true;
   wait_wake_all(&queue->putters, OUTCOME_CLOSED);
-  wait_dismiss_line(&queue->getters, OUTCOME_CLOSED);
+  wait_dismiss_all(&queue->getters, OUTCOME_CLOSED);
   return 0;
 }
 
@@ -240,7 +240,7 @@ static int select_item(lua_State *L) {
     Queue *queue = lua_touserdata(L, index);
     if (!queue->is_closed) wait_also_in_line(task, &queue->getters, &clauses[open++]);
   }
-  if (open == 0) condition_raise(L, "closed", "every queue is closed");
+  if (open == 0) error_object_raise(L, "closed", "every queue is closed");
   return wait_suspend(L, task, &select_wait, NULL);
 }
 

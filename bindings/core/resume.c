@@ -1,10 +1,10 @@
 #include "bindings/core/resume.h"
 
-#include "runtime/failure.h"
-#include "runtime/interject.h"
-#include "runtime/parking.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/hook.h"
+#include "runtime/scheduler/resume_guard.h"
+#include "runtime/scheduler/wait.h"
 
 enum { RESUMER = RESUME_OWNER + 1 };
 
@@ -35,7 +35,7 @@ const char *resume_status(lua_State *L, lua_State *thread) {
   lua_Debug frame;
   if (thread == L) return "running";
   if (lua_status(thread) == LUA_YIELD)
-    return parking_is_marked(thread, loop_of(L)) ? "normal" : "suspended";
+    return resume_guard_is_set(thread, loop_of(L)) ? "normal" : "suspended";
   if (lua_status(thread) != LUA_OK) return "dead";
   if (lua_getstack(thread, 0, &frame)) return "normal";
   return lua_gettop(thread) == 0 ? "dead" : "suspended";
@@ -83,7 +83,7 @@ static int drive(lua_State *L, Loop *loop, int count) {
   }
   switch_to(loop, outer);
   if (task != NULL && task->state != TASK_RUNNING) {
-    parking_mark(thread, loop);
+    resume_guard_set(thread, loop);
     return lua_yieldk(L, 0, (lua_KContext)task, after_wait);
   }
   if (task != NULL && task->active == thread) task->active = L;
@@ -96,7 +96,7 @@ static int after_wait(lua_State *L, int status, lua_KContext context) {
   Loop *loop = loop_of(L);
   if (loop->current != (Task *)context) /* not by the loop, but by Lua's own coroutine.resume */
     return lua_yieldk(L, 0, context, after_wait);
-  parking_unmark(lua_tothread(L, RESUME_THREAD), loop);
+  resume_guard_clear(lua_tothread(L, RESUME_THREAD), loop);
   return drive(L, loop, 0);
 }
 

@@ -2,7 +2,7 @@
 #ifndef LULL_BINDINGS_CORE_RESUME_H
 #define LULL_BINDINGS_CORE_RESUME_H
 
-#include "runtime/loop.h"
+#include "runtime/scheduler/loop.h"
 
 /* The stack of a function that resumes: the coroutine, and whatever object it belongs to. */
 enum { RESUME_THREAD = 1, RESUME_OWNER };

@@ -5,10 +5,10 @@
 #include "bindings/core/exit.h"
 #include "bindings/core/tasks.h"
 #include "bindings/modules.h"
-#include "runtime/condition.h"
-#include "runtime/failure.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/error_object.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/wait.h"
 
 /* Its arguments are the group, the function and the function's own. */
 static int open_with_main(lua_State *L) {
@@ -59,7 +59,7 @@ static bool push_failure(lua_State *L, int index) {
   }
   if (!run->deadlocked) return found;
   if (found) failure_print(L, -1, NULL);
-  condition_push(L, "deadlock", "the run ended in a deadlock");
+  error_object_push(L, "deadlock", "the run ended in a deadlock");
   return true;
 }
 
@@ -176,7 +176,7 @@ static int run(lua_State *L) {
   run_begin(L, loop, &options, first);
   loop_drive(loop);
   if (run_end(L, loop)) {
-    if (nothing_can_catch(L) && !condition_is(L, -1)) failure_print(L, -1, NULL);
+    if (nothing_can_catch(L) && !error_object_is(L, -1)) failure_print(L, -1, NULL);
     failure_raise(L);
   }
   if (loop->exit_status >= 0) exit_process(L, loop->exit_status, true);

@@ -2,7 +2,7 @@
 #ifndef LULL_BINDINGS_CORE_RUN_H
 #define LULL_BINDINGS_CORE_RUN_H
 
-#include "runtime/loop.h"
+#include "runtime/scheduler/loop.h"
 
 /* Starts the loop, and runs the function at `first`, with the values above it as arguments, as the
  * main task. Returns the count of its results, pushed; or raises as by failure_raise. If

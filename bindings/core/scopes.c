@@ -2,10 +2,10 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
 #include "bindings/modules.h"
-#include "runtime/condition.h"
-#include "runtime/failure.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/error_object.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/wait.h"
 
 /* The stack of a block: its function, and then the results, lie above these two. */
 enum { SECONDS = 1, HANDLER };
@@ -24,7 +24,7 @@ static int after_block(lua_State *L, int status, lua_KContext context) {
   block_leave(task);
   if (!timed_out) failure_raise(L);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
-  condition_raise(L, "timeout", "timeout after %s s", lua_tostring(L, SECONDS));
+  error_object_raise(L, "timeout", "timeout after %s s", lua_tostring(L, SECONDS));
 }
 
 static Block *open_block(lua_State *L, Task *task, ScopeKind kind) {
@@ -116,7 +116,7 @@ static int try_call(lua_State *L) {
 }
 
 static int kind(lua_State *L) {
-  if (condition_is(L, 1))
+  if (error_object_is(L, 1))
     lua_getfield(L, 1, "kind");
   else
     lua_pushnil(L);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
 
 #define LEAST_CAPACITY 4
 

@@ -3,9 +3,9 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/modules.h"
-#include "runtime/failure.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/wait.h"
 
 static void set_label(Task *task, const char *label, int line) {
   task->label = label;

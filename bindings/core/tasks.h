@@ -3,8 +3,8 @@
 #define LULL_BINDINGS_CORE_TASKS_H
 
 #include "bindings/core/object.h"
-#include "runtime/group.h"
-#include "runtime/task.h"
+#include "runtime/scheduler/group.h"
+#include "runtime/scheduler/task.h"
 
 extern const ObjectType task_type;
 extern const ObjectType group_type;

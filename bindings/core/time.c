@@ -2,8 +2,8 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
 #include "bindings/modules.h"
-#include "runtime/monitor.h"
-#include "runtime/wait.h"
+#include "runtime/diagnostics/monitor.h"
+#include "runtime/scheduler/wait.h"
 
 static const WaitKind turn_wait = {.name = "its turn"};
 static const WaitKind sleep_wait = {.name = "a sleep to end"};

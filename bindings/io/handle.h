@@ -2,7 +2,7 @@
 #ifndef LULL_BINDINGS_IO_HANDLE_H
 #define LULL_BINDINGS_IO_HANDLE_H
 
-#include "runtime/wait.h"
+#include "runtime/scheduler/wait.h"
 
 /* The task that is to wait until the handle has closed. NULL in a cancelled scope, where nothing
  * can wait, and when an error, the second argument of `__close`, is unwinding. */

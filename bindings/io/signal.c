@@ -7,11 +7,11 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
-#include "bindings/io/outside.h"
+#include "bindings/io/io_error.h"
 #include "bindings/modules.h"
-#include "runtime/signals.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/traceback.h"
+#include "runtime/platform/signals.h"
+#include "runtime/scheduler/wait.h"
 
 /* A waiter is woken with the signal's number, or with this. */
 enum { CLOSED = 0 };
@@ -89,7 +89,7 @@ static int check_signal(lua_State *L, int index) {
 }
 
 static int push_result(lua_State *L, int number) {
-  if (number == CLOSED) return outside_closed(L, "lull.signal", "watcher");
+  if (number == CLOSED) return io_error_push_closed(L, "lull.signal", "watcher");
   const SignalName *known = names;
   while (known->name != NULL && known->number != number) known++;
   lua_pushstring(L, known->name);
@@ -131,7 +131,7 @@ static int watcher_wait(lua_State *L) {
   int number = list_is_empty(&queue->waiters) ? take(queue) : 0;
   if (number != 0) return push_result(L, number);
   int error = uv_poll_start(&queue->poll, UV_READABLE, on_readable);
-  if (error != 0) return outside_failure(L, error, "lull.signal");
+  if (error != 0) return io_error_push(L, error, "lull.signal");
   wait_in_line(task, &queue->waiters);
   return wait_suspend(L, task, &kind, queue);
 }
@@ -195,7 +195,7 @@ static int signal_open(lua_State *L) {
   queue->listener.receive = on_signal;
   queue->listener.wanted = wanted;
   int error = open_queue(queue, uv);
-  if (error != 0) return outside_failure(L, error, "lull.signal");
+  if (error != 0) return io_error_push(L, error, "lull.signal");
   watcher->queue = queue;
   return 1;
 }

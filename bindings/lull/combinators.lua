@@ -1,4 +1,4 @@
---- gather, gather_settled, race and as_completed. Each owns its jobs through a roster.
+--- gather, gather_settled, race and as_completed. Each owns its jobs through a join set.
 local import = ...
 local check = import "check"
 local core = import "native.core"
@@ -41,32 +41,32 @@ end
 local Owner = {}
 
 function Owner:__close()
-  self.roster:stop()
+  self.set:stop()
 end
 
 --- Runs the jobs until all have ended, and returns what `collect` makes of them.
 ---@param group lull.Group
 ---@param jobs any[]
 ---@param policy string
----@param collect fun(tasks: lull.Task[], roster: any): ...
+---@param collect fun(tasks: lull.Task[], set: any): ...
 ---@return any ...
 local function run_in_group(group, jobs, policy, collect)
   for index, job in ipairs(jobs) do
     if not is_task(job) then jobs[index] = group:spawn(job) end
   end
-  local roster <close> = core.roster(jobs, policy)
-  local _ <close> = setmetatable({ roster = roster }, Owner)
-  roster:wait(#jobs)
-  return collect(jobs, roster)
+  local set <close> = core.join_set(jobs, policy)
+  local _ <close> = setmetatable({ set = set }, Owner)
+  set:wait(#jobs)
+  return collect(jobs, set)
 end
 
 ---@param tasks lull.Task[]
----@param roster any
+---@param set any
 ---@return any[]
-local function collect_values(tasks, roster)
+local function collect_values(tasks, set)
   local values = table.move(tasks, 1, #tasks, 1, { n = #tasks })
   for nth = 1, #tasks do
-    local index = roster:ended(nth)
+    local index = set:ended(nth)
     values[index] = outcome(tasks[index])
   end
   return values
@@ -84,11 +84,11 @@ local function collect_settled(tasks)
 end
 
 ---@param tasks lull.Task[]
----@param roster any
+---@param set any
 ---@return integer index
 ---@return any ...
-local function collect_first(tasks, roster)
-  local index = roster:ended(1)
+local function collect_first(tasks, set)
+  local index = set:ended(1)
   return index, outcome(tasks[index])
 end
 
@@ -125,10 +125,10 @@ function Completions:__call()
   while self.given < #self.tasks do
     local nth = self.given + 1
     core.check_can_wait "as_completed"
-    self.roster:wait(nth)
+    self.set:wait(nth)
     if self.given < nth then
       self.given = nth
-      local index = self.roster:ended(nth)
+      local index = self.set:ended(nth)
       return index, (outcome(self.tasks[index]))
     end
   end
@@ -138,8 +138,8 @@ end
 ---@param err any
 function Completions:__close(err)
   self.given = #self.tasks
-  self.roster:stop()
-  self.roster:settle(err)
+  self.set:stop()
+  self.set:settle(err)
 end
 
 function Completions.__index:close()
@@ -157,7 +157,7 @@ function combinators.as_completed(...)
     if not is_task(job) then tasks[index] = lull.spawn(job) end
   end
   return setmetatable(
-    { tasks = tasks, roster = core.roster(tasks, "open"), given = 0 },
+    { tasks = tasks, set = core.join_set(tasks, "open"), given = 0 },
     Completions
   )
 end

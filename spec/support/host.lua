@@ -1,4 +1,4 @@
--- Builds spec/embed/host.c, and runs scripts in it.
+-- Builds spec/core/host/host.c, and runs scripts in it.
 local assert = require "luassert"
 local command = require "spec.support.command"
 
@@ -25,7 +25,7 @@ end
 
 function host.build()
   folder = command.folder()
-  host.program = host.compile("spec/embed/host.c", "host")
+  host.program = host.compile("spec/core/host/host.c", "host")
 end
 
 function host.remove()

@@ -15,7 +15,7 @@ typedef struct FileJob FileJob;
 typedef int Presenter(lua_State *L, FileWork *work);
 
 /* The thread reads its strings where they are, in Lua's memory: they are the job's user values.
- * An Errand cannot do that, as it may outlive its userdata. */
+ * An WorkRequest cannot do that, as it may outlive its userdata. */
 struct FileJob {
   const ObjectType *type;
   uv_work_t request;
@@ -70,8 +70,8 @@ static int job_finish(lua_State *L, Task *task) {
   FileJob *job = task->wait.subject;
   if (job->error == 0) return job->present(L, &job->work);
   if (job->operation == file_rename)
-    return outside_failure(L, job->error, "%s -> %s", job->work.path, job->work.data);
-  return outside_failure(L, job->error, "%s", job->work.path);
+    return io_error_push(L, job->error, "%s -> %s", job->work.path, job->work.data);
+  return io_error_push(L, job->error, "%s", job->work.path);
 }
 
 static void job_undo(Task *task) { job_cancel(task->wait.subject); }
@@ -115,7 +115,7 @@ static int present_stream(lua_State *L, FileWork *work) {
                                  only_reads ? DESCRIPTOR_SHARED : DESCRIPTOR_PIPE);
   if (error == 0) work->descriptor = -1;
   file_work_clear(work);
-  return error == 0 ? 1 : outside_failure(L, error, "%s", work->path);
+  return error == 0 ? 1 : io_error_push(L, error, "%s", work->path);
 }
 
 static int present_done(lua_State *L, FileWork *work) {
@@ -237,7 +237,7 @@ static int open_standard(lua_State *L) {
   int error = descriptor < 0 ? -errno : stream_attach_file(stream, descriptor, DESCRIPTOR_SHARED);
   if (error == 0 || error == UV_EBADF) return 1;
   if (descriptor >= 0) close(descriptor);
-  return outside_failure(L, error, "%s", stream->name);
+  return io_error_push(L, error, "%s", stream->name);
 }
 
 int open_fs(lua_State *L) {

@@ -217,7 +217,7 @@ static int try_seek(lua_State *L, Task *task) {
   lua_Integer offset =
       lua_isnoneornil(L, 3) ? 0 : argument_integer(L, 3, LUA_MININTEGER, LUA_MAXINTEGER);
   if (stream->is_closed || stream->transport == NULL)
-    return outside_closed(L, stream->name, "stream");
+    return io_error_push_closed(L, stream->name, "stream");
   if (stream->transport->kind != &file_kind) return stream_failure(L, stream, UV_ESPIPE);
   File *file = (File *)stream->transport;
   if (file->state != FILE_IDLE) {

@@ -12,10 +12,10 @@
 #include "bindings/core/object.h"
 #include "bindings/io/http/fields.h"
 #include "bindings/io/http/url.h"
-#include "bindings/io/outside.h"
-#include "runtime/bytes.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "bindings/io/io_error.h"
+#include "runtime/base/bytes.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/wait.h"
 
 /* Of all the heads of one response, with its trailers. */
 #define MAX_HEADER ((size_t)256 * 1024)
@@ -180,9 +180,9 @@ static const char *code_of(CURLcode result) {
   case CURLE_OPERATION_TIMEDOUT: return "ETIMEDOUT";
   case CURLE_GOT_NOTHING:
   case CURLE_PARTIAL_FILE: return "EOF";
-  case CURLE_PEER_FAILED_VERIFICATION: return OUTSIDE_CERTIFICATE;
+  case CURLE_PEER_FAILED_VERIFICATION: return IO_ERROR_CERTIFICATE;
   case CURLE_SSL_CONNECT_ERROR:
-  case CURLE_SSL_CACERT_BADFILE: return OUTSIDE_TLS;
+  case CURLE_SSL_CACERT_BADFILE: return IO_ERROR_TLS;
   case CURLE_URL_MALFORMAT: return "EINVAL";
   case CURLE_OUT_OF_MEMORY: return "ENOMEM";
   default: return "EPROTO";
@@ -194,25 +194,25 @@ static int push_failure(lua_State *L, const Transfer *transfer) {
   CURLcode result =
       transfer->fault == FAULT_MEMORY ? CURLE_OUT_OF_MEMORY : transfer->exchange.result;
   if (transfer->fault == FAULT_HEADER)
-    return outside_failure_as(L, "EMSGSIZE", "%s: the headers are larger than %I bytes", name,
-                              (lua_Integer)MAX_HEADER);
+    return io_error_push_as(L, "EMSGSIZE", "%s: the headers are larger than %I bytes", name,
+                            (lua_Integer)MAX_HEADER);
   if (transfer->fault == FAULT_BODY)
-    return outside_failure_as(L, "EMSGSIZE", "%s: the body is larger than %s (%I bytes)", name,
-                              transfer->is_redirect ? "a redirect's may be" : "max_body",
-                              (lua_Integer)body_limit(transfer));
+    return io_error_push_as(L, "EMSGSIZE", "%s: the body is larger than %s (%I bytes)", name,
+                            transfer->is_redirect ? "a redirect's may be" : "max_body",
+                            (lua_Integer)body_limit(transfer));
   /* libcurl takes a head that is cut short at the end of a line for a whole response. */
   if (transfer->fault == FAULT_REPEAT || result == CURLE_OK)
-    return outside_failure_as(L, "EOF", "%s: the connection ended before a response came", name);
+    return io_error_push_as(L, "EOF", "%s: the connection ended before a response came", name);
   if (result == CURLE_SSL_CACERT_BADFILE && authorities != NULL && access(authorities, R_OK) != 0)
-    return outside_failure(L, -errno, "%s", authorities);
+    return io_error_push(L, -errno, "%s", authorities);
   int error = 0;
   if (result == CURLE_COULDNT_CONNECT) error = system_error(transfer, UV_ECONNREFUSED);
   if (result == CURLE_SEND_ERROR || result == CURLE_RECV_ERROR) error = system_error(transfer, 0);
-  if (error != 0) return outside_failure(L, error, "%s", name);
+  if (error != 0) return io_error_push(L, error, "%s", name);
   bool is_explained = transfer->message[0] != '\0' && result != CURLE_OUT_OF_MEMORY;
-  return outside_failure_as(L, code_of(result), "%s: %s", name,
-                            is_explained ? transfer->message
-                                         : transfer->exchange.curl->curl_easy_strerror(result));
+  return io_error_push_as(L, code_of(result), "%s: %s", name,
+                          is_explained ? transfer->message
+                                       : transfer->exchange.curl->curl_easy_strerror(result));
 }
 
 /* The request */
@@ -352,7 +352,7 @@ static int client_request(lua_State *L) {
   const Curl *curl = transfer->exchange.curl;
   const char *name = argument_text(L, NAME);
   const char *fault = url_parse(curl, &transfer->url, NULL, argument_text(L, URL));
-  if (fault != NULL) return outside_failure_as(L, "EINVAL", "%s: %s", name, fault);
+  if (fault != NULL) return io_error_push_as(L, "EINVAL", "%s: %s", name, fault);
   transfer->max_body = (size_t)argument_integer(L, MAX_BODY, 0, LUA_MAXINTEGER);
   transfer->follows = lua_toboolean(L, FOLLOWS);
   transfer->exchange.easy = curl->curl_easy_init();

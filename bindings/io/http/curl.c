@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/wait.h"
 
 /* How many connections are kept for reuse, beyond one for each exchange that is under way. */
 #define SPARE_CONNECTIONS 64

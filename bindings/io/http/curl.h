@@ -7,7 +7,7 @@
 #include <curl/curl.h>
 
 #include "bindings/core/library.h"
-#include "runtime/loop.h"
+#include "runtime/scheduler/loop.h"
 
 // clang-format off
 #define CURL_FUNCTIONS(X)                                                                          \

@@ -7,7 +7,7 @@
 #include <llhttp.h>
 
 #include "bindings/io/http/target.h"
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 typedef struct RequestLimits {
   size_t header, body;

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
 
 /* llhttp's own names are in the form NOT_FOUND, and it aborts on a status that it does not know. */
 static const char *reason_phrase(int status) {

@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "bindings/io/http/fields.h"
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 /* The Date field, formatted once a second. Zeroed, it is out of date. */
 typedef struct DateField {

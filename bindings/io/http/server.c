@@ -8,7 +8,7 @@
 #include "bindings/io/http/parser.h"
 #include "bindings/io/http/response.h"
 #include "bindings/io/net/listener.h"
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
 
 /* A client earns another `idle` seconds by sending this much of a body. */
 #define PROGRESS ((size_t)4096)

@@ -7,7 +7,7 @@
 #include "bindings/io/net/address.h"
 #include "bindings/io/net/net.h"
 #include "bindings/io/tls/tls.h"
-#include "bindings/io/watch.h"
+#include "runtime/work/watch.h"
 
 /* While descriptors are out, a connection stays pending and every `accept` fails at once. */
 #define PAUSE_AFTER_FAILURE (100 * MILLISECOND)
@@ -87,7 +87,7 @@ static int start_listening(Listener *listener, uv_loop_t *uv, Address *address) 
 int net_listen(lua_State *L) {
   Address address;
   int status = address_from_arguments(L, 1, &address);
-  if (status < 0) return outside_failure(L, status, "%s", lua_tostring(L, 1));
+  if (status < 0) return io_error_push(L, status, "%s", lua_tostring(L, 1));
   uv_loop_t *uv = loop_open_io(L, loop_of(L));
   lua_settop(L, 3);
   Listener *listener = object_new(L, &listener_type, sizeof *listener, LISTENER_VALUES);
@@ -97,7 +97,7 @@ int net_listen(lua_State *L) {
   lua_setiuservalue(L, -2, LISTENER_TLS);
   set_name(L, listener, &address);
   status = start_listening(listener, uv, &address);
-  if (status < 0) return outside_failure(L, status, "%s", listener->name);
+  if (status < 0) return io_error_push(L, status, "%s", listener->name);
   if (address.any.sa_family != AF_UNIX) set_name(L, listener, &address);
   return 1;
 }
@@ -135,7 +135,7 @@ static int hand_over(lua_State *L, Stream *stream, const Address *peer) {
   int status = 0;
   if (lua_getiuservalue(L, SELF, LISTENER_TLS) != LUA_TNIL) status = tls_start(L, -1, stream, NULL);
   lua_settop(L, ACCEPTED);
-  return status == 0 ? 1 : outside_failure(L, status, "%s", stream->name);
+  return status == 0 ? 1 : io_error_push(L, status, "%s", stream->name);
 }
 
 static int continue_accept(lua_State *L, Task *task);
@@ -147,12 +147,13 @@ static int continue_accept(lua_State *L, Task *task) {
   Listener *listener = lua_touserdata(L, SELF);
   Stream *stream = lua_touserdata(L, ACCEPTED);
   Address peer = ADDRESS_ROOM;
-  int status = listener_is_closed(listener) ? OUTSIDE_CLOSED : accept_into(listener, stream, &peer);
-  listener->has_failed = status < 0 && status != UV_EAGAIN && status != OUTSIDE_CLOSED;
+  int status =
+      listener_is_closed(listener) ? IO_ERROR_CLOSED : accept_into(listener, stream, &peer);
+  listener->has_failed = status < 0 && status != UV_EAGAIN && status != IO_ERROR_CLOSED;
   if (status == 0) return hand_over(L, stream, &peer);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
-  if (status == OUTSIDE_CLOSED) return outside_closed(L, listener->name, "listener");
-  if (status != UV_EAGAIN) return outside_failure(L, status, "%s", listener->name);
+  if (status == IO_ERROR_CLOSED) return io_error_push_closed(L, listener->name, "listener");
+  if (status != UV_EAGAIN) return io_error_push(L, status, "%s", listener->name);
   wait_in_line(task, &listener->acceptors);
   return wait_suspend(L, task, &accept_kind, listener);
 }
@@ -188,7 +189,7 @@ static int index_field(lua_State *L) {
 
 static int describe(lua_State *L) {
   const Listener *listener = object_check(L, SELF, &listener_type);
-  return outside_describe(L, listener_type.name, listener->name, listener_is_closed(listener));
+  return handle_describe(L, listener_type.name, listener->name, listener_is_closed(listener));
 }
 
 static const luaL_Reg methods[] = {

@@ -10,8 +10,8 @@
 #include "bindings/io/net/listener.h"
 #include "bindings/io/tls/tls.h"
 #include "bindings/modules.h"
-#include "runtime/failure.h"
-#include "runtime/report.h"
+#include "runtime/base/report.h"
+#include "runtime/scheduler/failure.h"
 
 int net_index_port(lua_State *L, int port) {
   if (port == 0 || lua_type(L, 2) != LUA_TSTRING || strcmp(lua_tostring(L, 2), "port") != 0) {
@@ -46,7 +46,7 @@ static int net_connect(lua_State *L) {
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, STREAM_HOST);
   if (status == 0) status = begin_connecting(stream, &address);
-  return status < 0 ? outside_failure(L, status, "%s", stream->name) : stream_establish(L, task);
+  return status < 0 ? io_error_push(L, status, "%s", stream->name) : stream_establish(L, task);
 }
 
 /* secure(tls_settings, host, stream) gives the stream, or closes it. */
@@ -55,7 +55,7 @@ static int net_secure(lua_State *L) {
   Stream *stream = object_check(L, 3, &stream_type);
   Task *task = wait_check(L);
   int status = tls_start(L, 1, stream, host);
-  return status < 0 ? outside_failure(L, status, "%s", stream->name) : stream_establish(L, task);
+  return status < 0 ? io_error_push(L, status, "%s", stream->name) : stream_establish(L, task);
 }
 
 static int after_contained(lua_State *L, int status, lua_KContext context) {

@@ -3,28 +3,28 @@
 #include <string.h>
 
 #include "bindings/core/arguments.h"
-#include "bindings/io/errand.h"
+#include "bindings/io/io_error.h"
 #include "bindings/io/net/address.h"
 #include "bindings/io/net/net.h"
-#include "bindings/io/outside.h"
+#include "bindings/io/work_request.h"
 
 /* DNS has no longer name, and libuv 1.44 would cut one short and look up what is left. */
 #define LONGEST_NAME 254
 
 typedef struct Lookup {
-  Errand errand;
+  WorkRequest work;
   uv_getaddrinfo_t request;
   struct addrinfo *found;
   int status;
 } Lookup;
 
-static void release(Errand *errand) { uv_freeaddrinfo(((Lookup *)errand)->found); }
+static void release(WorkRequest *work) { uv_freeaddrinfo(((Lookup *)work)->found); }
 
 static void on_found(uv_getaddrinfo_t *request, int status, struct addrinfo *found) {
   Lookup *lookup = CONTAINER_OF(request, Lookup, request);
   lookup->status = status;
   lookup->found = found;
-  errand_end(&lookup->errand);
+  work_request_end(&lookup->work);
 }
 
 /* Pops a host and adds it to the list below, unless the set below that has it. */
@@ -41,7 +41,7 @@ static void add_once(lua_State *L) {
 
 static int finish_lookup(lua_State *L, Task *task) {
   const Lookup *lookup = task->wait.subject;
-  if (lookup->status < 0) return outside_failure(L, lookup->status, "%s", lua_tostring(L, 1));
+  if (lookup->status < 0) return io_error_push(L, lookup->status, "%s", lua_tostring(L, 1));
   lua_newtable(L);
   lua_newtable(L);
   for (const struct addrinfo *each = lookup->found; each != NULL; each = each->ai_next) {
@@ -58,19 +58,19 @@ static int look_up(lua_State *L, Task *task, const char *host) {
   static const WaitKind kind = {.name = "a name lookup",
                                 .source = SOURCE_WORK,
                                 .finish = finish_lookup,
-                                .undo = errand_cancel};
-  Lookup *lookup = errand_new(L, sizeof *lookup, release);
+                                .undo = work_request_cancel};
+  Lookup *lookup = work_request_new(L, sizeof *lookup, release);
   struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
   int status = uv_getaddrinfo(task->loop->uv, &lookup->request, on_found, host, NULL, &hints);
-  if (status < 0) return outside_failure(L, status, "%s", host);
-  return errand_wait(L, task, &lookup->errand, (uv_req_t *)&lookup->request, &kind);
+  if (status < 0) return io_error_push(L, status, "%s", host);
+  return work_request_wait(L, task, &lookup->work, (uv_req_t *)&lookup->request, &kind);
 }
 
 int net_resolve(lua_State *L) {
   const char *host = argument_text(L, 1);
   Task *task = wait_enter(L);
-  if (*host == '\0') return outside_failure_as(L, "EAI_NONAME", "the host name is empty");
-  if (strlen(host) > LONGEST_NAME) return outside_failure(L, UV_ENAMETOOLONG, "%s", host);
+  if (*host == '\0') return io_error_push_as(L, "EAI_NONAME", "the host name is empty");
+  if (strlen(host) > LONGEST_NAME) return io_error_push(L, UV_ENAMETOOLONG, "%s", host);
   Address address;
   if (!address_parse(&address, host, 0)) return look_up(L, task, host);
   lua_createtable(L, 1, 0);

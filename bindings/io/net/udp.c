@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "bindings/core/arguments.h"
+#include "bindings/io/io_error.h"
 #include "bindings/io/net/address.h"
 #include "bindings/io/net/net.h"
-#include "bindings/io/outside.h"
-#include "bindings/io/watch.h"
-#include "runtime/wait.h"
+#include "runtime/scheduler/wait.h"
+#include "runtime/work/watch.h"
 
 #define LARGEST_DATAGRAM 65536
 
@@ -48,7 +48,7 @@ int net_udp(lua_State *L) {
   udp->port = address_port(&address);
   udp->name = address_push_name(L, lua_tostring(L, 1), udp->port);
   lua_setiuservalue(L, -2, 1);
-  return status < 0 ? outside_failure(L, status, "%s", udp->name) : 1;
+  return status < 0 ? io_error_push(L, status, "%s", udp->name) : 1;
 }
 
 /* What to do after a system call has failed: UV_EAGAIN to wait, or the error. */
@@ -60,7 +60,7 @@ static int continue_receive(lua_State *L, Task *task) {
   static const WaitKind kind = {
       .name = "a datagram", .source = SOURCE_PEER, .hands_over = true, .finish = continue_receive};
   Udp *udp = lua_touserdata(L, SELF);
-  int status = OUTSIDE_CLOSED;
+  int status = IO_ERROR_CLOSED;
   if (udp->watch != NULL) {
     char data[LARGEST_DATAGRAM];
     Address sender = ADDRESS_ROOM;
@@ -75,8 +75,8 @@ static int continue_receive(lua_State *L, Task *task) {
     status = await_or_error(udp, UV_READABLE);
   }
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
-  if (status == OUTSIDE_CLOSED) return outside_closed(L, udp->name, "socket");
-  if (status != UV_EAGAIN) return outside_failure(L, status, "%s", udp->name);
+  if (status == IO_ERROR_CLOSED) return io_error_push_closed(L, udp->name, "socket");
+  if (status != UV_EAGAIN) return io_error_push(L, status, "%s", udp->name);
   wait_in_line(task, &udp->receivers);
   return wait_suspend(L, task, &kind, udp);
 }
@@ -99,7 +99,7 @@ static int continue_send(lua_State *L, Task *task) {
   const char *data = argument_bytes(L, DATA, &size);
   Address to;
   int status = address_from_arguments(L, HOST, &to);
-  if (udp->watch == NULL) return outside_closed(L, udp->name, "socket");
+  if (udp->watch == NULL) return io_error_push_closed(L, udp->name, "socket");
   if (status == 0) status = send_to(udp, data, size, &to);
   if (status == UV_EAGAIN) {
     wait_in_line(task, &udp->senders);
@@ -107,7 +107,7 @@ static int continue_send(lua_State *L, Task *task) {
   }
   if (status < 0) {
     const char *name = address_push_name(L, lua_tostring(L, HOST), (int)lua_tointeger(L, PORT));
-    return outside_failure(L, status, "%s", name);
+    return io_error_push(L, status, "%s", name);
   }
   lua_pushboolean(L, true);
   return 1;
@@ -135,7 +135,7 @@ static int index_field(lua_State *L) {
 
 static int describe(lua_State *L) {
   const Udp *udp = object_check(L, SELF, &udp_type);
-  return outside_describe(L, udp_type.name, udp->name, udp->watch == NULL);
+  return handle_describe(L, udp_type.name, udp->name, udp->watch == NULL);
 }
 
 static const luaL_Reg methods[] = {

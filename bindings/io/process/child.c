@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "runtime/nudge.h"
-#include "runtime/wait.h"
+#include "runtime/platform/thread.h"
+#include "runtime/scheduler/wait.h"
 
 /* How long to wait for SIGKILL to take effect, which it may never do: on a dead disk, say. */
 #define KILL_PATIENCE SECOND
@@ -88,10 +88,10 @@ static void block_until_gone(Child *child, Nanoseconds deadline) {
   }
 }
 
-/* Threads. Each holds a reference, which passes to its letter. */
+/* Threads. Each holds a reference, which passes to its message. */
 
-static void post(Child *child, Letter *letter) {
-  if (!inbox_post(child->inbox, letter)) child_release(child);
+static void post(Child *child, Message *message) {
+  if (!inbox_post(child->inbox, message)) child_release(child);
 }
 
 static void *reap(void *argument) {
@@ -118,7 +118,7 @@ static void *enforce_stop(void *argument) {
 static int start_thread(Child *child, void *(*run)(void *)) {
   pthread_t thread;
   atomic_fetch_add(&child->references, 1);
-  int error = nudge_start_thread(&thread, run, child);
+  int error = thread_start(&thread, run, child);
   if (error != 0)
     atomic_fetch_sub(&child->references, 1);
   else
@@ -128,23 +128,23 @@ static int start_thread(Child *child, void *(*run)(void *)) {
 
 /* The loop's side. */
 
-/* A member of a family always has a letter to come, whose reference keeps it alive. */
+/* A member of a family always has a message to come, whose reference keeps it alive. */
 static void update_family(Child *child) {
   list_remove(&child->link);
   if ((!child->has_ended || child->is_stopping) && !child->family->has_stopped)
     list_append(&child->family->members, &child->link);
 }
 
-static void deliver_ended(Letter *letter) {
-  Child *child = CONTAINER_OF(letter, Child, ended);
+static void deliver_ended(Message *message) {
+  Child *child = CONTAINER_OF(message, Child, ended);
   child->has_ended = true;
   wait_wake_all(&child->waiters, 0);
   update_family(child);
   child_release(child);
 }
 
-static void deliver_stopped(Letter *letter) {
-  Child *child = CONTAINER_OF(letter, Child, stopped);
+static void deliver_stopped(Message *message) {
+  Child *child = CONTAINER_OF(message, Child, stopped);
   child->is_stopping = false;
   wait_wake_all(&child->closers, 0);
   update_family(child);

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-#include "runtime/loop.h"
+#include "runtime/scheduler/loop.h"
 
 /* From SIGTERM to SIGKILL. */
 #define CHILD_GRACE SECOND
@@ -29,7 +29,7 @@ typedef struct Child {
   List waiters; /* woken with outcome 0 when it has ended */
   List closers; /* the same when it has stopped */
   bool has_ended, is_stopping;
-  Letter ended, stopped;
+  Message ended, stopped;
 
   /* The mutex keeps a signal from going to a pid that has just been given up. */
   pthread_mutex_t mutex;

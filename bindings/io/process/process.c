@@ -41,7 +41,7 @@ static const ObjectType process_type;
 static int push_status(lua_State *L, const Process *process) {
   const Child *child = process->child;
   if (child->is_status_lost)
-    return outside_failure_as(
+    return io_error_push_as(
         L, "ECHILD", "%s: its status is lost: SIGCHLD is ignored, or other code has reaped it",
         process->name);
   int signal = WIFSIGNALED(child->status) ? WTERMSIG(child->status) : 0;
@@ -55,7 +55,7 @@ static int push_status(lua_State *L, const Process *process) {
 static int finish_wait(lua_State *L, Task *task) {
   const Process *process = task->wait.subject;
   if (task->outcome == OUTCOME_CLOSED || process->child == NULL)
-    return outside_closed(L, process->name, "process");
+    return io_error_push_closed(L, process->name, "process");
   return push_status(L, process);
 }
 
@@ -64,7 +64,7 @@ static int process_wait(lua_State *L) {
       .name = "a process to end", .source = SOURCE_WORK, .finish = finish_wait};
   Process *process = object_check(L, 1, &process_type);
   Task *task = wait_enter(L);
-  if (process->child == NULL) return outside_closed(L, process->name, "process");
+  if (process->child == NULL) return io_error_push_closed(L, process->name, "process");
   if (process->child->has_ended) return push_status(L, process);
   wait_in_line(task, &process->child->waiters);
   return wait_suspend(L, task, &kind, process);
@@ -87,7 +87,7 @@ static int process_kill(lua_State *L) {
   Process *process = object_check(L, 1, &process_type);
   int signal = check_signal(L, 2);
   int error = process->child == NULL ? ESRCH : child_signal(process->child, signal);
-  if (error != 0) return outside_failure(L, -error, "%s", process->name);
+  if (error != 0) return io_error_push(L, -error, "%s", process->name);
   lua_pushboolean(L, true);
   return 1;
 }
@@ -182,7 +182,7 @@ static int start(lua_State *L, Launch *launch) {
   int error = launch_program(launch);
   if (error == 0)
     error = take_over(process, launch, loop_of(L), lua_touserdata(L, lua_upvalueindex(3)));
-  return error == 0 ? 1 : outside_failure(L, error, "%s", launch->culprit);
+  return error == 0 ? 1 : io_error_push(L, error, "%s", launch->culprit);
 }
 
 /* Starting a child counts as a wait, though it never suspends. */

@@ -2,10 +2,10 @@
 #include "bindings/io/sqlite/call.h"
 
 #include "bindings/core/arguments.h"
-#include "bindings/io/outside.h"
-#include "runtime/condition.h"
-#include "runtime/traceback.h"
-#include "runtime/wait.h"
+#include "bindings/io/io_error.h"
+#include "runtime/base/error_object.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/wait.h"
 
 /* Bytes of a result that become Lua's before the other tasks have a turn. */
 #define ROWS_SLICE ((size_t)256 * 1024)
@@ -31,7 +31,7 @@ static const char *message_of(const Request *request) {
   return request->message != NULL ? request->message : "out of memory";
 }
 
-void database_refuse(lua_State *L) { condition_raise(L, "closed", "the database is closed"); }
+void database_refuse(lua_State *L) { error_object_raise(L, "closed", "the database is closed"); }
 
 static bool has_succeeded(const Request *request) {
   return request->state == REQUEST_ANSWERED && request->status == SQLITE_OK;
@@ -43,7 +43,7 @@ static void check_answer(lua_State *L, const Call *call) {
   if (has_succeeded(request)) return;
   if (request->state == REQUEST_UNSENT || atomic_load(&request->is_cancelled)) database_refuse(L);
   if (request->status == STATUS_MISUSE) argument_error(L, 2, "%s", message_of(request));
-  condition_push(L, "sqlite", "sqlite: %s", message_of(request));
+  error_object_push(L, "sqlite", "sqlite: %s", message_of(request));
   lua_pushstring(L, code_name(request->status));
   lua_setfield(L, -2, "code");
   lua_error(L);
@@ -54,7 +54,7 @@ static void check_answer(lua_State *L, const Call *call) {
 void database_stop(Database *database) {
   if (!database->is_open) return;
   database->is_open = false;
-  turns_close(&database->turns);
+  gate_close(&database->gate);
   connection_stop(database->connection);
 }
 
@@ -93,7 +93,7 @@ static void call_cancel(Task *task) {
 
 static Task *call_obstacle(const Task *task) {
   const Call *call = task->wait.subject;
-  const Transaction *obstacle = turns_obstacle(&call->database->turns, task);
+  const Transaction *obstacle = gate_obstacle(&call->database->gate, task);
   return obstacle == NULL ? NULL : obstacle->owner;
 }
 
@@ -115,7 +115,7 @@ static const WaitKind answer_wait = {.name = "SQLite",
 int call_submit(lua_State *L, Task *task, Call *call, int step) {
   if (!call->database->is_open) database_refuse(L);
   call->awaited = call->steps[step];
-  bool is_sent = turns_submit(&call->database->turns, call->awaited, task);
+  bool is_sent = gate_submit(&call->database->gate, call->awaited, task);
   wait_in_line(task, &call->awaited->waiter);
   return wait_suspend(L, task, is_sent ? &answer_wait : &transaction_wait, call);
 }
@@ -128,11 +128,11 @@ static void stop_if_cancelled(lua_State *L, Task *task) {
 
 /* Results. */
 
-static void push_cell(lua_State *L, Cell cell) {
-  switch (cell.type) {
-  case CELL_INTEGER: lua_pushinteger(L, cell.integer); break;
-  case CELL_FLOAT: lua_pushnumber(L, cell.number); break;
-  case CELL_BYTES: lua_pushlstring(L, cell.bytes, cell.size); break;
+static void push_value(lua_State *L, SqlValue value) {
+  switch (value.type) {
+  case SQL_INTEGER: lua_pushinteger(L, value.integer); break;
+  case SQL_FLOAT: lua_pushnumber(L, value.number); break;
+  case SQL_BYTES: lua_pushlstring(L, value.bytes, value.size); break;
   default: lua_pushnil(L);
   }
 }
@@ -147,12 +147,12 @@ static int add_rows(lua_State *L, Task *task, Call *call) {
   Request *request = call->awaited;
   int list = lua_gettop(L), columns = request->column_count;
   lua_Integer count = (lua_Integer)lua_rawlen(L, list);
-  for (size_t end = request->rows.taken + ROWS_SLICE; cells_are_left(&request->rows);) {
+  for (size_t end = request->rows.taken + ROWS_SLICE; sql_values_are_left(&request->rows);) {
     if (request->rows.taken >= end) return wait_for_turn(L, task, &rows_wait, call);
     lua_createtable(L, 0, columns);
     for (int name = list - columns; name < list; name++) {
       lua_pushvalue(L, name);
-      push_cell(L, cells_take(&request->rows));
+      push_value(L, sql_values_take(&request->rows));
       lua_rawset(L, -3);
     }
     lua_rawseti(L, list, ++count);
@@ -170,7 +170,7 @@ static int push_rows(lua_State *L, Task *task, Call *call) {
   Request *request = call->awaited;
   luaL_checkstack(L, request->column_count + LUA_MINSTACK, "too many columns");
   for (int column = 0; column < request->column_count; column++)
-    push_cell(L, cells_take(&request->rows));
+    push_value(L, sql_values_take(&request->rows));
   lua_newtable(L);
   return add_rows(L, task, call);
 }
@@ -183,9 +183,9 @@ static int push_opened(lua_State *L, Call *call) {
   }
   database_stop(call->database);
   if (request->system_error != 0)
-    return outside_failure(L, -request->system_error, "%s", request->text);
-  return outside_failure_as(L, code_name(request->status), "%s: %s", request->text,
-                            message_of(request));
+    return io_error_push(L, -request->system_error, "%s", request->text);
+  return io_error_push_as(L, code_name(request->status), "%s: %s", request->text,
+                          message_of(request));
 }
 
 static int call_continue(lua_State *L, Task *task) {
@@ -212,12 +212,12 @@ static void transaction_end(Call *call) {
   if (call->transaction.level == 0) return;
   if (call->steps[STEP_FIRST]->state != REQUEST_UNSENT &&
       !has_succeeded(call->steps[STEP_COMMIT])) {
-    turns_cancel_stragglers(&call->transaction);
+    gate_cancel_stragglers(&call->transaction);
     call->awaited = call->steps[STEP_ROLLBACK];
     call->awaited->level = call->transaction.level;
     connection_send(call->awaited);
   }
-  turns_end(&call->database->turns, &call->transaction);
+  gate_end(&call->database->gate, &call->transaction);
 }
 
 static int push_committed(lua_State *L, Call *call) {

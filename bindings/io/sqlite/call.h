@@ -3,12 +3,12 @@
 #define LULL_BINDINGS_IO_SQLITE_CALL_H
 
 #include "bindings/core/object.h"
-#include "bindings/io/sqlite/turns.h"
+#include "bindings/io/sqlite/transaction_gate.h"
 
 typedef struct Database {
   const ObjectType *type;
   Connection *connection; /* NULL once collected */
-  Turns turns;
+  TransactionGate gate;
   bool is_open;
 } Database;
 

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/nudge.h"
-#include "runtime/wait.h"
+#include "runtime/platform/thread.h"
+#include "runtime/scheduler/wait.h"
 
-static void deliver_answer(Letter *letter) {
-  Request *request = CONTAINER_OF(letter, Request, answer);
+static void deliver_answer(Message *message) {
+  Request *request = CONTAINER_OF(message, Request, answer);
   request->state = REQUEST_ANSWERED;
   wait_wake_all(&request->waiter, 0);
   request_release(request);
@@ -31,8 +31,8 @@ Request *request_new(Connection *connection, RequestKind kind, const char *text)
 
 void request_release(Request *request) {
   if (request == NULL || atomic_fetch_sub(&request->references, 1) > 1) return;
-  cells_free(&request->values);
-  cells_free(&request->rows);
+  sql_values_free(&request->values);
+  sql_values_free(&request->rows);
   free(request->message);
   free(request);
 }
@@ -72,8 +72,8 @@ static void answer(Connection *connection, Request *request) {
   if (!inbox_post(connection->inbox, &request->answer)) request_release(request);
 }
 
-static void deliver_farewell(Letter *letter) {
-  Connection *connection = CONTAINER_OF(letter, Connection, farewell);
+static void deliver_farewell(Message *message) {
+  Connection *connection = CONTAINER_OF(message, Connection, farewell);
   connection->is_closed = true;
   wait_wake_all(&connection->closers, 0);
   drop_reference(connection);
@@ -112,7 +112,7 @@ int connection_start(const Sqlite *sqlite, Inbox *inbox, Nanoseconds busy_timeou
   list_init(&connection->closers);
   list_init(&connection->queue);
   pthread_t thread;
-  int error = nudge_start_thread(&thread, serve, connection);
+  int error = thread_start(&thread, serve, connection);
   if (error != 0) {
     destroy(connection);
     return error;

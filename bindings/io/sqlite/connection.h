@@ -8,8 +8,8 @@
 #include <sqlite3.h>
 
 #include "bindings/core/library.h"
-#include "bindings/io/sqlite/cells.h"
-#include "runtime/loop.h"
+#include "bindings/io/sqlite/sql_values.h"
+#include "runtime/scheduler/loop.h"
 
 /* clang-format off */
 #define SQLITE_FUNCTIONS(X)                                                                        \
@@ -54,19 +54,19 @@ typedef struct Request {
   atomic_int references;
   atomic_bool is_cancelled;
   Link link; /* unsent, the sender's to use; sent, in the queue and under the mutex */
-  Letter answer;
+  Message answer;
 
   /* The thread's while the request is sent. */
   RequestKind kind;
   int level; /* of the transaction that it begins or ends: 1 for the outermost */
   int value_count;
-  Cells values;
+  SqlValues values;
   int status, system_error;
   char *message; /* NULL on success, and where there was no memory for it */
   int64_t changes;
   int column_count;
-  Cells rows;  /* the names of the columns, then each row */
-  char text[]; /* SQL, or a path */
+  SqlValues rows; /* the names of the columns, then each row */
+  char text[];    /* SQL, or a path */
 } Request;
 
 struct Connection {
@@ -75,7 +75,7 @@ struct Connection {
   atomic_int references;
 
   /* The loop's. */
-  Letter farewell;
+  Message farewell;
   List closers; /* woken when the thread has closed the database */
   bool is_closed;
 

@@ -8,9 +8,9 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
 #include "bindings/io/handle.h"
-#include "bindings/io/outside.h"
+#include "bindings/io/io_error.h"
 #include "bindings/io/sqlite/call.h"
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
 
 #define DEFAULT_BUSY_TIMEOUT (5 * SECOND)
 
@@ -21,22 +21,22 @@ static const ObjectType database_type;
 
 /* Statements. */
 
-static Cell check_cell(lua_State *L, int index) {
-  Cell cell = {.type = CELL_NULL};
+static SqlValue check_value(lua_State *L, int index) {
+  SqlValue value = {.type = SQL_NULL};
   if (lua_isboolean(L, index)) {
-    cell = (Cell){.type = CELL_INTEGER, .integer = lua_toboolean(L, index)};
+    value = (SqlValue){.type = SQL_INTEGER, .integer = lua_toboolean(L, index)};
   } else if (lua_isinteger(L, index)) {
-    cell = (Cell){.type = CELL_INTEGER, .integer = lua_tointeger(L, index)};
+    value = (SqlValue){.type = SQL_INTEGER, .integer = lua_tointeger(L, index)};
   } else if (lua_type(L, index) == LUA_TNUMBER) {
-    cell = (Cell){.type = CELL_FLOAT, .number = lua_tonumber(L, index)};
-    if (isnan(cell.number)) argument_error(L, index, "SQLite cannot store NaN");
+    value = (SqlValue){.type = SQL_FLOAT, .number = lua_tonumber(L, index)};
+    if (isnan(value.number)) argument_error(L, index, "SQLite cannot store NaN");
   } else if (lua_type(L, index) == LUA_TSTRING) {
-    cell.type = CELL_BYTES;
-    cell.bytes = lua_tolstring(L, index, &cell.size);
+    value.type = SQL_BYTES;
+    value.bytes = lua_tolstring(L, index, &value.size);
   } else if (!lua_isnil(L, index)) {
     argument_type_error(L, index, "nil, boolean, number or string");
   }
-  return cell;
+  return value;
 }
 
 static int run_statement(lua_State *L, RequestKind kind) {
@@ -48,7 +48,7 @@ static int run_statement(lua_State *L, RequestKind kind) {
   Request *request = call_add_step(L, call, STEP_FIRST, kind, sql);
   request->value_count = last - 2;
   for (int index = 3; index <= last; index++)
-    if (!cells_append(&request->values, check_cell(L, index))) raise_out_of_memory(L);
+    if (!sql_values_append(&request->values, check_value(L, index))) raise_out_of_memory(L);
   return call_submit(L, task, call, STEP_FIRST);
 }
 
@@ -137,7 +137,7 @@ static int database_open(lua_State *L) {
   Database *database = object_new(L, &database_type, sizeof *database, 0);
   Call *call = call_new(L, lua_gettop(L));
   int error = connection_start(sqlite, task->loop->inbox, busy_timeout, &database->connection);
-  if (error != 0) return outside_failure(L, -error, "%s", path);
+  if (error != 0) return io_error_push(L, -error, "%s", path);
   database->is_open = true;
   call_add_step(L, call, STEP_FIRST, REQUEST_OPEN, path);
   return call_submit(L, task, call, STEP_FIRST);

@@ -109,14 +109,14 @@ static bool roll_back(Connection *connection, Request *request) {
 
 /* Statements. */
 
-static int bind_cell(const Sqlite *api, sqlite3_stmt *statement, int index, Cell cell) {
-  switch (cell.type) {
-  case CELL_INTEGER: return api->sqlite3_bind_int64(statement, index, cell.integer);
-  case CELL_FLOAT: return api->sqlite3_bind_double(statement, index, cell.number);
-  case CELL_BYTES:
-    if (!cell_is_text(cell))
-      return api->sqlite3_bind_blob64(statement, index, cell.bytes, cell.size, SQLITE_STATIC);
-    return api->sqlite3_bind_text64(statement, index, cell.bytes, cell.size, SQLITE_STATIC,
+static int bind_value(const Sqlite *api, sqlite3_stmt *statement, int index, SqlValue value) {
+  switch (value.type) {
+  case SQL_INTEGER: return api->sqlite3_bind_int64(statement, index, value.integer);
+  case SQL_FLOAT: return api->sqlite3_bind_double(statement, index, value.number);
+  case SQL_BYTES:
+    if (!sql_value_is_text(value))
+      return api->sqlite3_bind_blob64(statement, index, value.bytes, value.size, SQLITE_STATIC);
+    return api->sqlite3_bind_text64(statement, index, value.bytes, value.size, SQLITE_STATIC,
                                     SQLITE_UTF8);
   default: return SQLITE_OK; /* a parameter is NULL until it is bound */
   }
@@ -129,7 +129,7 @@ static bool bind_values(Connection *connection, Request *request, sqlite3_stmt *
     return fail(request, STATUS_MISUSE, "the statement takes %d value%s, got %d", count,
                 count == 1 ? "" : "s", request->value_count);
   for (int index = 1; index <= count; index++) {
-    int status = bind_cell(api, statement, index, cells_take(&request->values));
+    int status = bind_value(api, statement, index, sql_values_take(&request->values));
     if (status != SQLITE_OK) return fail_with_code(connection, request, status);
   }
   return true;
@@ -140,27 +140,28 @@ static bool keep_names(const Sqlite *api, Request *request, sqlite3_stmt *statem
   for (int column = 0; column < request->column_count; column++) {
     const char *name = api->sqlite3_column_name(statement, column);
     if (name == NULL) return false;
-    Cell cell = {.type = CELL_BYTES, .bytes = name, .size = strlen(name)};
-    if (!cells_append(&request->rows, cell)) return false;
+    SqlValue value = {.type = SQL_BYTES, .bytes = name, .size = strlen(name)};
+    if (!sql_values_append(&request->rows, value)) return false;
   }
   return true;
 }
 
 static bool keep_column(const Sqlite *api, Request *request, sqlite3_stmt *statement, int column) {
-  Cell cell = {.type = CELL_NULL};
+  SqlValue value = {.type = SQL_NULL};
   int type = api->sqlite3_column_type(statement, column);
   if (type == SQLITE_INTEGER) {
-    cell = (Cell){.type = CELL_INTEGER, .integer = api->sqlite3_column_int64(statement, column)};
+    value =
+        (SqlValue){.type = SQL_INTEGER, .integer = api->sqlite3_column_int64(statement, column)};
   } else if (type == SQLITE_FLOAT) {
-    cell = (Cell){.type = CELL_FLOAT, .number = api->sqlite3_column_double(statement, column)};
+    value = (SqlValue){.type = SQL_FLOAT, .number = api->sqlite3_column_double(statement, column)};
   } else if (type != SQLITE_NULL) {
-    cell.type = CELL_BYTES;
-    cell.bytes = type == SQLITE_TEXT ? (const char *)api->sqlite3_column_text(statement, column)
-                                     : api->sqlite3_column_blob(statement, column);
-    cell.size = (size_t)api->sqlite3_column_bytes(statement, column);
-    if (cell.bytes == NULL && (type == SQLITE_TEXT || cell.size > 0)) return false;
+    value.type = SQL_BYTES;
+    value.bytes = type == SQLITE_TEXT ? (const char *)api->sqlite3_column_text(statement, column)
+                                      : api->sqlite3_column_blob(statement, column);
+    value.size = (size_t)api->sqlite3_column_bytes(statement, column);
+    if (value.bytes == NULL && (type == SQLITE_TEXT || value.size > 0)) return false;
   }
-  return cells_append(&request->rows, cell);
+  return sql_values_append(&request->rows, value);
 }
 
 /* False if memory ran out. Columns are known only with the first row: a step may prepare anew. */
@@ -248,7 +249,7 @@ static bool dispatch(Connection *connection, Request *request) {
 }
 
 void request_serve(Connection *connection, Request *request) {
-  if (!dispatch(connection, request)) cells_free(&request->rows);
-  cells_free(&request->values);
+  if (!dispatch(connection, request)) sql_values_free(&request->rows);
+  sql_values_free(&request->values);
 }
 #endif

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "bindings/io/stream/stream.h"
-#include "bindings/io/watch.h"
+#include "runtime/work/watch.h"
 
 /* The bytes that may move before the loop has a turn, however fast the peer is. */
 #define BURST_LIMIT ((size_t)1024 * 1024)
@@ -40,7 +40,8 @@ static bool is_worth_trying(const Descriptor *self, int event, bool is_small) {
   return self->kind != DESCRIPTOR_SHARED || watch_is_ready(self->watch, event);
 }
 
-/* Turns the count of a system call that was to move `size` bytes into the transport's result. */
+/* TransactionGate the count of a system call that was to move `size` bytes into the transport's
+ * result. */
 static ssize_t account(Descriptor *self, int event, ssize_t count, size_t size) {
   if (count < 0 && errno == ECONNRESET) self->was_reset = true;
   if (count < 0 && errno != EAGAIN && errno != EINTR) return -errno;

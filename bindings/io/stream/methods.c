@@ -13,7 +13,7 @@ static int succeed(lua_State *L) {
 }
 
 static int flush_error(const Stream *stream) {
-  return stream->output_error < 0 ? stream->output_error : OUTSIDE_CLOSED;
+  return stream->output_error < 0 ? stream->output_error : IO_ERROR_CLOSED;
 }
 
 static int wait_in(lua_State *L, Task *task, Stream *stream, List *line, const WaitKind *kinds) {
@@ -170,7 +170,7 @@ static int method_abort(lua_State *L) {
 static int method_peer(lua_State *L) {
   Stream *stream = object_check(L, 1, &stream_type);
   if (lua_getiuservalue(L, 1, STREAM_HOST) == LUA_TNIL) {
-    return outside_failure(L, UV_ENOTSOCK, "%s", stream->name);
+    return io_error_push(L, UV_ENOTSOCK, "%s", stream->name);
   }
   if (stream->port == 0) return 1;
   lua_pushinteger(L, stream->port);
@@ -179,7 +179,7 @@ static int method_peer(lua_State *L) {
 
 static int describe(lua_State *L) {
   const Stream *stream = object_check(L, 1, &stream_type);
-  return outside_describe(L, stream_type.name, stream->name, stream->is_closed);
+  return handle_describe(L, stream_type.name, stream->name, stream->is_closed);
 }
 
 static const luaL_Reg methods[] = {

@@ -4,7 +4,7 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/io/stream/methods.h"
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
 
 #define DEFAULT_LINE_LIMIT ((lua_Integer)1024 * 1024)
 
@@ -20,8 +20,8 @@ static int give(lua_State *L, Stream *stream, size_t size, size_t consumed) {
 }
 
 static int refuse(lua_State *L, const Stream *stream, const char *what, size_t limit) {
-  return outside_failure_as(L, "EMSGSIZE", "%s: %s is longer than the limit of %I bytes",
-                            stream->name, what, (lua_Integer)limit);
+  return io_error_push_as(L, "EMSGSIZE", "%s: %s is longer than the limit of %I bytes",
+                          stream->name, what, (lua_Integer)limit);
 }
 
 /* These return the count of their results, or 0 if the buffer does not hold enough. */
@@ -62,15 +62,14 @@ static int report_end(lua_State *L, Stream *stream, Goal goal, size_t size) {
     lua_pushnil(L);
     return 1;
   }
-  if (stream->input.size == 0)
-    return outside_failure_as(L, "EOF", "%s: end of input", stream->name);
-  return outside_failure_as(L, "EOF", "%s: end of input after %I of %I bytes", stream->name,
-                            (lua_Integer)stream->input.size, (lua_Integer)size);
+  if (stream->input.size == 0) return io_error_push_as(L, "EOF", "%s: end of input", stream->name);
+  return io_error_push_as(L, "EOF", "%s: end of input after %I of %I bytes", stream->name,
+                          (lua_Integer)stream->input.size, (lua_Integer)size);
 }
 
 /* Returns the count of the results, or 0 to wait. */
 static int attempt(lua_State *L, Stream *stream, Goal goal, size_t size) {
-  if (stream->is_closed) return stream_failure(L, stream, OUTSIDE_CLOSED);
+  if (stream->is_closed) return stream_failure(L, stream, IO_ERROR_CLOSED);
   for (;;) {
     int results = take(L, stream, goal, size);
     if (results > 0) return results;

@@ -68,7 +68,7 @@ static void continue_flush(Stream *stream) {
 }
 
 int stream_flush(const Stream *stream) {
-  if (stream->is_closed) return OUTSIDE_CLOSED;
+  if (stream->is_closed) return IO_ERROR_CLOSED;
   return stream->flushing ? UV_EAGAIN : stream->output_error;
 }
 
@@ -130,7 +130,7 @@ void stream_notify(Stream *stream, int events) {
 
 /* Reading onto the stack lets the buffer be no larger than what came. */
 int stream_fill(Stream *stream) {
-  if (stream->is_closed) return OUTSIDE_CLOSED;
+  if (stream->is_closed) return IO_ERROR_CLOSED;
   if (stream->input_error < 0) return stream->input_error;
   char chunk[STREAM_CHUNK];
   ssize_t count = stream->transport->kind->read(stream->transport, chunk, sizeof chunk);
@@ -173,16 +173,16 @@ void stream_close(Stream *stream, bool abort) {
 }
 
 int stream_failure(lua_State *L, Stream *stream, int error) {
-  if (error == OUTSIDE_CLOSED && stream->is_closed)
-    return outside_closed(L, stream->name, "stream");
+  if (error == IO_ERROR_CLOSED && stream->is_closed)
+    return io_error_push_closed(L, stream->name, "stream");
   Transport *transport = stream->transport;
   const char *code = NULL, *reason = NULL;
   if (transport != NULL && transport->kind->explain != NULL) {
     reason = transport->kind->explain(transport, error, &code);
   }
-  if (reason == NULL) return outside_failure(L, error, "%s", stream->name);
+  if (reason == NULL) return io_error_push(L, error, "%s", stream->name);
   /* Pushing may run a finalizer that closes the transport, so its text is copied first. */
   reason = lua_pushstring(L, reason);
-  return outside_failure_as(L, code != NULL ? code : outside_code(error), "%s: %s", stream->name,
-                            reason);
+  return io_error_push_as(L, code != NULL ? code : io_error_code(error), "%s: %s", stream->name,
+                          reason);
 }

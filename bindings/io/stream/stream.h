@@ -20,9 +20,9 @@
 #define LULL_BINDINGS_IO_STREAM_STREAM_H
 
 #include "bindings/core/object.h"
-#include "bindings/io/outside.h"
-#include "runtime/bytes.h"
-#include "runtime/wait.h"
+#include "bindings/io/io_error.h"
+#include "runtime/base/bytes.h"
+#include "runtime/scheduler/wait.h"
 
 /* The most that one stream_fill adds. */
 #define STREAM_CHUNK ((size_t)64 * 1024)
@@ -123,7 +123,7 @@ void stream_notify(Stream *stream, int events);
 /* Using one. */
 
 /* Adds to `input`, with at most one system call, and none if the last one drained the socket.
- * Returns 0 if it did; else UV_EAGAIN, UV_EOF, OUTSIDE_CLOSED or another error. */
+ * Returns 0 if it did; else UV_EAGAIN, UV_EOF, IO_ERROR_CLOSED or another error. */
 int stream_fill(Stream *stream);
 
 void stream_consume(Stream *stream, size_t count);

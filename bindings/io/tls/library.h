@@ -9,7 +9,7 @@
 #include <openssl/x509v3.h>
 
 #include "bindings/core/library.h"
-#include "bindings/io/errand.h"
+#include "bindings/io/work_request.h"
 
 /* clang-format off */
 #define OPENSSL_FUNCTIONS(X) \
@@ -32,7 +32,7 @@ typedef struct OpenSsl {
 
 /* What tls_load gives. */
 typedef struct TlsSettings {
-  Errand errand;
+  WorkRequest work;
   uv_work_t request;
   const OpenSsl *openssl;
   SSL_CTX *context;

@@ -10,7 +10,7 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/io/tls/library.h"
-#include "runtime/traceback.h"
+#include "runtime/base/traceback.h"
 
 static const char *const names[] = {OPENSSL_FUNCTIONS(LIBRARY_NAME) NULL};
 static const Library library = {"libssl.so.3", "libssl3", names};
@@ -81,11 +81,11 @@ static void load(uv_work_t *request) {
 
 static void on_loaded(uv_work_t *request, int status) {
   (void)status;
-  errand_end(&CONTAINER_OF(request, TlsSettings, request)->errand);
+  work_request_end(&CONTAINER_OF(request, TlsSettings, request)->work);
 }
 
-static void release(Errand *errand) {
-  TlsSettings *settings = (TlsSettings *)errand;
+static void release(WorkRequest *work) {
+  TlsSettings *settings = (TlsSettings *)work;
   settings->openssl->SSL_CTX_free(settings->context);
   free(settings->ca);
   free(settings->cert);
@@ -97,12 +97,12 @@ static int finish_load(lua_State *L, Task *task) {
   const char *path = settings->failed_path;
   if (settings->context != NULL) return 1;
   if (path != NULL && ERR_SYSTEM_ERROR(settings->error)) {
-    return outside_failure(L, -ERR_GET_REASON(settings->error), "%s", path);
+    return io_error_push(L, -ERR_GET_REASON(settings->error), "%s", path);
   }
   const char *reason = tls_reason(settings->openssl, settings->error);
-  if (path == NULL) return outside_failure_as(L, OUTSIDE_TLS, "cannot set up TLS (%s)", reason);
-  return outside_failure_as(L, OUTSIDE_TLS, "%s: expected %s (%s)", path, settings->failed_part,
-                            reason);
+  if (path == NULL) return io_error_push_as(L, IO_ERROR_TLS, "cannot set up TLS (%s)", reason);
+  return io_error_push_as(L, IO_ERROR_TLS, "%s: expected %s (%s)", path, settings->failed_part,
+                          reason);
 }
 
 static char *copy_path(lua_State *L, int index) {
@@ -116,19 +116,19 @@ int tls_load(lua_State *L) {
   static const WaitKind kind = {.name = "certificates to load",
                                 .source = SOURCE_WORK,
                                 .finish = finish_load,
-                                .undo = errand_cancel};
+                                .undo = work_request_cancel};
   Task *task = wait_enter(L);
   const OpenSsl *openssl = library_load(L, &library);
   lua_settop(L, 4);
-  TlsSettings *settings = errand_new(L, sizeof *settings, release);
+  TlsSettings *settings = work_request_new(L, sizeof *settings, release);
   settings->openssl = openssl;
   settings->is_server = lua_toboolean(L, 1);
   settings->ca = copy_path(L, 2);
   settings->cert = copy_path(L, 3);
   settings->key = copy_path(L, 4);
   int status = uv_queue_work(task->loop->uv, &settings->request, load, on_loaded);
-  if (status < 0) return outside_failure(L, status, "TLS");
-  return errand_wait(L, task, &settings->errand, (uv_req_t *)&settings->request, &kind);
+  if (status < 0) return io_error_push(L, status, "TLS");
+  return work_request_wait(L, task, &settings->work, (uv_req_t *)&settings->request, &kind);
 }
 
 #else

@@ -46,7 +46,7 @@ static const char *tls_explain(Transport *transport, int error, const char **cod
   const OpenSsl *openssl = tls->openssl;
   if (error != UV_EPROTO) return NULL;
   long verdict = openssl->SSL_get_verify_result(tls->session);
-  *code = verdict != X509_V_OK ? OUTSIDE_CERTIFICATE : OUTSIDE_TLS;
+  *code = verdict != X509_V_OK ? IO_ERROR_CERTIFICATE : IO_ERROR_TLS;
   if (verdict != X509_V_OK) {
     (void)snprintf(tls->explanation, sizeof tls->explanation, "the peer's certificate %s (%s)",
                    certificate_fault(verdict), openssl->X509_verify_cert_error_string(verdict));
@@ -248,8 +248,8 @@ static bool open_session(Tls *tls, SSL_CTX *context, const char *host) {
 }
 
 int tls_start(lua_State *L, int index, Stream *stream, const char *host) {
-  const TlsSettings *settings = errand_check(L, index);
-  if (stream->is_closed) return OUTSIDE_CLOSED;
+  const TlsSettings *settings = work_request_check(L, index);
+  if (stream->is_closed) return IO_ERROR_CLOSED;
   Tls *tls = malloc(sizeof *tls);
   if (tls != NULL) {
     *tls = (Tls){.below = stream->transport, .openssl = settings->openssl};

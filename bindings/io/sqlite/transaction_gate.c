@@ -1,0 +1,108 @@
+#ifdef LULL_HAVE_SQLITE
+#include "bindings/io/sqlite/transaction_gate.h"
+
+#include "bindings/core/join_set.h"
+#include "runtime/scheduler/group.h"
+#include "runtime/scheduler/wait.h"
+
+/* A job of `as_completed` hangs under the run, but counts as being where its owner is. Not so one
+ * that is older than the transaction, which the owner has only entered since. */
+static const Scope *scope_around(const Scope *scope, const Transaction *transaction) {
+  bool is_young = scope->kind == SCOPE_TASK && scope->parent->kind == SCOPE_RUN &&
+                  (int32_t)(scope->task->number - transaction->last_task) > 0;
+  const Task *owner = is_young ? join_set_owner(scope->task) : NULL;
+  return owner != NULL ? owner->scope : scope->parent;
+}
+
+static bool is_under(const Transaction *transaction, const Scope *scope) {
+  while (scope != transaction->scope && scope->kind != SCOPE_RUN)
+    scope = scope_around(scope, transaction);
+  return scope == transaction->scope;
+}
+
+void gate_cancel_stragglers(const Transaction *transaction) {
+  Task *owner = transaction->owner;
+  if (!transaction->is_shared || owner != owner->loop->current) return;
+  List *tasks = &group_enclosing_run(owner->scope)->children;
+  for (Link *link = tasks->next; link != tasks; link = link->next) {
+    Task *task = CONTAINER_OF(link, Task, sibling);
+    if (is_under(transaction, &task->own_scope)) task_cancel(task);
+  }
+}
+
+Transaction *gate_obstacle(const TransactionGate *gate, const Task *task) {
+  Transaction *obstacle = NULL;
+  for (Transaction *open = gate->innermost; open != NULL && !is_under(open, task->scope);
+       open = open->outer)
+    obstacle = open;
+  return obstacle;
+}
+
+bool gate_submit(TransactionGate *gate, Request *request, const Task *task) {
+  Transaction *obstacle = gate_obstacle(gate, task);
+  if (obstacle != NULL) {
+    list_append(&obstacle->held, &request->link);
+    return false;
+  }
+  for (Transaction *open = gate->innermost; open != NULL; open = open->outer)
+    open->is_shared |= task != open->owner;
+  Transaction *opened = request->opens;
+  if (opened != NULL) {
+    opened->outer = gate->innermost;
+    request->level = opened->level = opened->outer == NULL ? 1 : opened->outer->level + 1;
+    list_init(&opened->held);
+    gate->innermost = opened;
+  }
+  connection_send(request);
+  return true;
+}
+
+static Request *take_held(Transaction *transaction) {
+  if (list_is_empty(&transaction->held)) return NULL;
+  Request *request = CONTAINER_OF(transaction->held.next, Request, link);
+  list_remove(&request->link);
+  return request;
+}
+
+static Transaction *pop(TransactionGate *gate) {
+  Transaction *ended = gate->innermost;
+  gate->innermost = ended->outer;
+  ended->level = 0;
+  return ended;
+}
+
+/* Moves all that `from` holds back to the end of what `to` does, by joining their rings. */
+static void pass_held(Transaction *from, Transaction *to) {
+  Link *last = to->held.previous;
+  last->next = &from->held;
+  to->held.previous = from->held.previous;
+  from->held.previous->next = &to->held;
+  from->held.previous = last;
+  list_remove(&from->held);
+}
+
+/* A transaction that has just opened has no member but its owner, so it holds back all the rest:
+ * they move over in one piece, and a long line of transactions costs no more than its length. */
+static void admit_held(TransactionGate *gate, Transaction *ended) {
+  for (Request *request; (request = take_held(ended)) != NULL;) {
+    Task *task = wait_first(&request->waiter);
+    if (task == NULL || !gate_submit(gate, request, task)) continue;
+    wait_wake(task, 0);
+    if (request->opens != NULL) pass_held(ended, request->opens);
+  }
+}
+
+void gate_end(TransactionGate *gate, Transaction *transaction) {
+  if (transaction->level == 0) return;
+  while (gate->innermost != transaction) pass_held(pop(gate), transaction);
+  admit_held(gate, pop(gate));
+}
+
+void gate_close(TransactionGate *gate) {
+  while (gate->innermost != NULL) {
+    Transaction *ended = pop(gate);
+    for (Request *request; (request = take_held(ended)) != NULL;)
+      wait_wake_all(&request->waiter, 0);
+  }
+}
+#endif

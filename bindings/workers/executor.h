@@ -1,0 +1,35 @@
+/* The Lua state in which a worker runs its jobs, and what it is told and tells.
+ *
+ * A request is the caller's context, then the function and its arguments. A reply is a Verdict
+ * and its values. An empty reply means that the worker had no memory for one. */
+#ifndef LULL_BINDINGS_WORKERS_EXECUTOR_H
+#define LULL_BINDINGS_WORKERS_EXECUTOR_H
+
+#include "runtime/base/bytes.h"
+#include "runtime/scheduler/loop.h"
+
+typedef enum Verdict {
+  VERDICT_RETURNED, /* the results */
+  VERDICT_RAISED,   /* the error value, and the worker's frames */
+  VERDICT_REFUSED   /* text that says which of those could not be copied */
+} Verdict;
+
+/* Zeroed, it is closed. */
+typedef struct Executor {
+  lua_State *L;
+  Loop *loop;
+  Bytes global_names; /* of the last job's caller */
+  int live_kilobytes; /* after the last full collection */
+} Executor;
+
+/* False if memory ran out. */
+bool executor_open(Executor *executor);
+void executor_close(Executor *executor);
+
+/* Replaces the request with its reply. */
+void executor_run(Executor *executor, Bytes *message);
+
+/* Before a rest, in which no collector runs: frees what a large job has left behind. */
+void executor_tidy(Executor *executor);
+
+#endif

@@ -1,0 +1,95 @@
+#include "bindings/workers/thread_worker.h"
+
+#include <stdio_ext.h>
+#include <stdlib.h>
+
+#include "bindings/workers/executor.h"
+#include "runtime/base/spin_wait.h"
+#include "runtime/platform/thread.h"
+
+typedef struct ThreadWorker {
+  Worker worker;
+  Executor executor;
+  uv_sem_t bell;
+  Nudge nudge;
+  atomic_bool must_stop;
+  SpinWait spin;
+} ThreadWorker;
+
+/* It fires at every instruction from now on, so a `pcall` only passes the error to the next. */
+static void stop_hook(lua_State *L, lua_Debug *frame) {
+  (void)frame;
+  lua_pushliteral(L, "the job was cancelled");
+  lua_error(L);
+}
+
+/* Coroutines between these two get the hook from lull's `coroutine.resume`. */
+static void receive_nudge(Nudge *nudge) {
+  ThreadWorker *self = CONTAINER_OF(nudge, ThreadWorker, nudge);
+  if (!self->must_stop) return;
+  lua_sethook(self->executor.L, stop_hook, LUA_MASKCOUNT, 1);
+  lua_State *running = self->executor.loop->running;
+  if (running != NULL) lua_sethook(running, stop_hook, LUA_MASKCOUNT, 1);
+}
+
+void thread_workers_allow_exit(void) { __fsetlocking(stdin, FSETLOCKING_BYCALLER); }
+
+/* Should this fail, C's `exit` may wait for a job's input. */
+static void arrange_exit(void) { (void)atexit(thread_workers_allow_exit); }
+
+static int open_worker(Worker *worker) {
+  static uv_once_t once = UV_ONCE_INIT;
+  uv_once(&once, arrange_exit);
+  ThreadWorker *self = (ThreadWorker *)worker;
+  self->nudge.receive = receive_nudge;
+  self->spin.unwatched = 1; /* its first job is on the way already */
+  return -uv_sem_init(&self->bell, 0);
+}
+
+/* Programs that a job starts inherit the thread's signal mask, so it has to be the usual one. */
+static bool begin_work(ThreadWorker *self) {
+  if (!executor_open(&self->executor)) return false;
+  nudge_accept(&self->nudge);
+  sigdelset(&self->worker.signals, SIGURG);
+  (void)pthread_sigmask(SIG_SETMASK, &self->worker.signals, NULL); /* the mask is a valid one */
+  return true;
+}
+
+static void run_job(Worker *worker, Job *job) {
+  ThreadWorker *self = (ThreadWorker *)worker;
+  if (self->executor.L == NULL && !begin_work(self))
+    job_fail(job, "cannot start a worker thread: not enough memory");
+  else if (!self->must_stop)
+    executor_run(&self->executor, &job->message);
+}
+
+static bool has_rung(void *bell) { return uv_sem_trywait(bell) == 0; }
+
+static void sleep_worker(Worker *worker) {
+  ThreadWorker *self = (ThreadWorker *)worker;
+  executor_tidy(&self->executor);
+  if (!spin_wait(&self->spin, has_rung, &self->bell, NEVER)) uv_sem_wait(&self->bell);
+}
+
+static void wake_worker(Worker *worker) { uv_sem_post(&((ThreadWorker *)worker)->bell); }
+
+/* Should the nudge fail, the worker is abandoned like one that is stuck in C. */
+static void stop_worker(Worker *worker) {
+  ((ThreadWorker *)worker)->must_stop = true;
+  (void)nudge_send(worker->thread);
+}
+
+static void close_worker(Worker *worker) {
+  ThreadWorker *self = (ThreadWorker *)worker;
+  if (self->executor.L != NULL) nudge_accept(NULL);
+  executor_close(&self->executor);
+  uv_sem_destroy(&self->bell);
+}
+
+const WorkerKind thread_worker_kind = {.size = sizeof(ThreadWorker),
+                                       .open = open_worker,
+                                       .run = run_job,
+                                       .sleep = sleep_worker,
+                                       .wake = wake_worker,
+                                       .stop = stop_worker,
+                                       .close = close_worker};

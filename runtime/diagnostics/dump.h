@@ -1,0 +1,17 @@
+/* The tree of tasks as text. */
+#ifndef LULL_RUNTIME_DIAGNOSTICS_DUMP_H
+#define LULL_RUNTIME_DIAGNOSTICS_DUMP_H
+
+#include "runtime/scheduler/loop.h"
+
+/* Pushes the tree as a string, without a new line at its end. May raise. */
+void dump_push(lua_State *L, Loop *loop);
+
+/* Prints the tree of a running loop. Runs between steps; never raises. */
+void dump_print(Loop *loop);
+
+/* Prints the report of a deadlock among the tasks under `top`. Runs between batches; never
+ * raises. `reason` completes "deadlock: ...". */
+void dump_deadlock(Loop *loop, Scope *top, const char *reason);
+
+#endif

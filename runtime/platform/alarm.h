@@ -1,0 +1,30 @@
+/* The one OS timer, which ends the loop's sleep. It may ring early: deadlines are checked anew. */
+#ifndef LULL_RUNTIME_PLATFORM_ALARM_H
+#define LULL_RUNTIME_PLATFORM_ALARM_H
+
+#include <uv.h>
+
+#include "runtime/scheduler/clock.h"
+
+#if defined(__linux__) && !defined(LULL_PORTABLE_ALARM)
+#define ALARM_USES_TIMERFD
+#endif
+
+typedef struct Alarm {
+  Nanoseconds set_for;
+#ifdef ALARM_USES_TIMERFD
+  int descriptor;
+  uv_poll_t handle;
+#else
+  uv_timer_t handle;
+#endif
+} Alarm;
+
+/* Returns 0 or a libuv error. The alarm never keeps libuv's loop alive. */
+int alarm_open(Alarm *alarm, uv_loop_t *uv);
+void alarm_close(Alarm *alarm, uv_close_cb closed);
+
+/* `time` is on the scale of clock_real, or NEVER. */
+void alarm_set(Alarm *alarm, Nanoseconds time);
+
+#endif

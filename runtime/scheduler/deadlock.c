@@ -1,0 +1,46 @@
+#include "runtime/scheduler/deadlock.h"
+
+#include "runtime/base/report.h"
+#include "runtime/diagnostics/dump.h"
+#include "runtime/scheduler/group.h"
+#include "runtime/scheduler/wait.h"
+
+/* The run that the only task of `run` is waiting for, if that is all there is in `run`. */
+static Group *only_inner_run(Group *run) {
+  if (list_is_empty(&run->children) || run->children.next != run->children.previous) return NULL;
+  Scope *innermost = CONTAINER_OF(run->children.next, Task, sibling)->scope;
+  if (innermost->kind != SCOPE_RUN) return NULL;
+  for (Scope *scope = innermost->parent; scope->kind != SCOPE_TASK; scope = scope->parent)
+    if (scope_is_group(scope) && !list_is_empty(&group_of_scope(scope)->children)) return NULL;
+  return group_of_scope(innermost);
+}
+
+/* The innermost run that holds the whole deadlock is the one to fail, so that a script can catch
+ * it from `lull.run` under the command as it can under plain Lua. */
+static Scope *find_victim(Loop *loop) {
+  if (loop->foreground != NULL) return loop->foreground;
+  Group *run = loop->root;
+  for (Group *inner; (inner = only_inner_run(run)) != NULL;) run = inner;
+  run->deadlocked = true;
+  return &run->block.scope;
+}
+
+/* The last one in the walk has none below it. */
+static void cancel_last_resort(Scope *victim) {
+  Task *last = NULL;
+  for (Scope *scope = victim; scope != NULL; scope = scope_walk(scope, victim, true)) {
+    Task *task = scope->inner == NULL ? scope->task : NULL;
+    if (task != NULL && task->wait.kind->is_last_resort) last = task;
+  }
+  if (last != NULL) wait_wake(last, OUTCOME_CANCELLED);
+}
+
+void deadlock_break(Loop *loop, const char *reason) {
+  Scope *victim = find_victim(loop);
+  dump_deadlock(loop, victim, reason);
+  scope_cancel_through_shields(victim);
+  if (loop->first_ready == NULL) cancel_last_resort(victim);
+  if (loop->first_ready != NULL) return;
+  report("no task can be cancelled out of this deadlock; exiting");
+  loop_exit(loop, 1);
+}

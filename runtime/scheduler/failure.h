@@ -1,0 +1,54 @@
+/* A failure is an error on its way to a catcher, with the stack and task in which it was raised.
+ * Catchers get the error value alone; the rest is for printing. Where there was no memory to record
+ * them, the bare error value stands as the failure, so every function here takes either. */
+#ifndef LULL_RUNTIME_SCHEDULER_FAILURE_H
+#define LULL_RUNTIME_SCHEDULER_FAILURE_H
+
+#include "runtime/scheduler/loop.h"
+
+/* The message handler for the protected call of a task or block. It records a real error in the
+ * innermost scope, and puts it back if a cancellation raised during cleanup would replace it. */
+int failure_scope_handler(lua_State *L);
+
+/* After such a call has failed: replaces the error on top with its failure. Never raises. */
+void failure_resolve_scope(lua_State *L, Scope *scope);
+
+/* The same pair for a protected call that is not a scope. Each call needs a handler of its own. */
+void failure_push_handler(lua_State *L, bool with_stack);
+void failure_resolve(lua_State *L, int handler);
+
+/* Raises the error of the failure on top, so that the handlers above keep its origin. */
+_Noreturn void failure_raise(lua_State *L);
+
+/* Pops an error value and, above it, the frames of the worker that raised it, as from
+ * traceback_push_frames. Pushes a failure that has the stack of `L` too. */
+void failure_push_remote(lua_State *L);
+
+/* Pushes the failure that the C function at `level` of `thread` raised, if it raised one. */
+bool failure_push_raised(lua_State *L, lua_State *thread, int level);
+
+/* Push a failure's error value; and its frames, as from traceback_push_frames, or nil. Never raise.
+ */
+void failure_push_error(lua_State *L, int index);
+void failure_push_traceback(lua_State *L, int index);
+
+/* Pushes and returns an error value as text. Runs `__tostring`, protected. May raise for memory. */
+const char *failure_push_message(lua_State *L, int index);
+
+/* For the failure under the top, which has come out of a coroutine: pops the error value that it
+ * goes on with, and adds the stack of `L` to its own. */
+void failure_continue(lua_State *L);
+
+/* Prints the failure at `index`, unless it has been printed before. `remark`, which may be NULL,
+ * says why it is printed and not raised. Returns whether it printed. Never raises. */
+bool failure_print(lua_State *L, int index, const char *remark);
+
+/* Whether the value at `index` is unwinding on purpose: the cancellation of a scope around the
+ * running task, or the closing of a generator. Needs two free stack slots; never raises. */
+bool failure_is_cancellation(lua_State *L, const Loop *loop, int index);
+
+/* Pushes the error that unwinds a generator. */
+void failure_push_generator_exit(lua_State *L);
+bool failure_is_generator_exit(lua_State *L, int index);
+
+#endif

@@ -1,0 +1,176 @@
+/* The life of a loop: its making, its runs and its end. turn.c drives it. */
+#include "runtime/scheduler/loop.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <lauxlib.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/base/traceback.h"
+#include "runtime/diagnostics/monitor.h"
+#include "runtime/diagnostics/recorder.h"
+#include "runtime/scheduler/group.h"
+
+static const char loop_key = 0;
+
+Loop *loop_find(lua_State *L) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &loop_key);
+  Loop *loop = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  return loop;
+}
+
+static void close_handle(uv_handle_t *handle, void *unused) {
+  (void)unused;
+  if (!uv_is_closing(handle)) uv_close(handle, NULL);
+}
+
+/* A handle that is still open here has an owner that was made while the state was closing, and so
+ * was never finalized. */
+static void close_uv(uv_loop_t *uv) {
+  uv_walk(uv, close_handle, NULL);
+  while (uv_run(uv, UV_RUN_DEFAULT) != 0) continue;
+  (void)uv_loop_close(uv); /* nothing is left that could make it busy */
+}
+
+static void close_io(Loop *loop) {
+  inbox_close(loop->inbox);
+  alarm_close(&loop->alarm, NULL);
+  close_uv(loop->uv);
+  loop->uv = NULL;
+  loop->inbox = NULL;
+}
+
+static int finalize(lua_State *L) {
+  Loop *loop = lua_touserdata(L, 1);
+  loop->is_closed = true;
+  if (loop->is_abandoned) return 0;
+  if (loop->uv != NULL) close_io(loop);
+  timers_free(&loop->timers);
+  block_free_spares(loop);
+  free(loop->spare_threads);
+  loop->spare_threads = NULL;
+  return 0;
+}
+
+Loop *loop_create(lua_State *L) {
+  Loop *loop = loop_find(L);
+  if (loop != NULL) return loop;
+  loop = lua_newuserdatauv(L, sizeof *loop, 1);
+  *loop = (Loop){.exit_status = -1, .timers.earliest = NEVER};
+  list_init(&loop->exit_hooks);
+  clock_start(&loop->clock, false);
+  loop->scratch = lua_newthread(L);
+  lua_sethook(loop->scratch, NULL, 0, 0);
+  lua_setiuservalue(L, -2, 1);
+  lua_createtable(L, 0, 1);
+  lua_pushcfunction(L, finalize);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &loop_key);
+  return loop;
+}
+
+/* libuv runs some callbacks before it polls. If they woke a task, the poll must not sleep. */
+static void before_poll(uv_prepare_t *handle) {
+  if (CONTAINER_OF(handle, Loop, before_poll)->first_ready != NULL) uv_stop(handle->loop);
+}
+
+static int open_handles(Loop *loop, uv_loop_t *uv) {
+  int error = inbox_open(uv, &loop->inbox);
+  if (error != 0) return error;
+  error = alarm_open(&loop->alarm, uv);
+  if (error != 0) {
+    inbox_close(loop->inbox);
+    loop->inbox = NULL;
+    return error;
+  }
+  (void)uv_prepare_init(uv, &loop->before_poll); /* these two always succeed */
+  (void)uv_prepare_start(&loop->before_poll, before_poll);
+  uv_unref((uv_handle_t *)&loop->before_poll);
+  return 0;
+}
+
+/* libuv aborts when it closes a descriptor below 3, so it must not be given one. Opened in the
+ * wrong direction, the stand-in fails every use, as the closed descriptor did. */
+static int fill_standard_descriptors(void) {
+  for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+    int mode = descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY;
+    if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", mode) < 0)
+      return uv_translate_sys_error(errno);
+  }
+  return 0;
+}
+
+uv_loop_t *loop_open_io(lua_State *L, Loop *loop) {
+  if (loop->is_closed) raise_misuse(L, "lull cannot be used while its Lua state is closing");
+  if (loop->uv != NULL) return loop->uv;
+  int error = fill_standard_descriptors();
+  if (error == 0) error = uv_loop_init(&loop->own_uv);
+  if (error == 0 && (error = open_handles(loop, &loop->own_uv)) != 0) close_uv(&loop->own_uv);
+  if (error != 0) raise_misuse(L, "cannot open the event loop: %s", uv_strerror(error));
+  return loop->uv = &loop->own_uv;
+}
+
+static int start_watching(lua_State *L) {
+  Loop *loop = lua_touserdata(L, 1);
+  recorder_start(L, loop);
+  monitor_start(L, loop);
+  return 0;
+}
+
+void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
+  loop_open_io(L, loop);
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  loop->host = L;
+  loop->options = *options;
+  loop->random = (uint64_t)options->seed;
+  loop->switches = 0;
+  loop->spawned = 0;
+  loop->daemon_jumps = 0;
+  loop->turn_time = 0;
+  loop->exit_status = -1;
+  clock_start(&loop->clock, options->virtual_time);
+  lua_pushcfunction(L, start_watching);
+  lua_pushlightuserdata(L, loop);
+  if (lua_pcall(L, 1, 0, 0) == LUA_OK) return;
+  if (loop->recorder != NULL) recorder_stop(loop);
+  loop->clock.is_virtual = false;
+  loop->host = NULL;
+  lua_error(L);
+}
+
+void loop_stop(Loop *loop) {
+  if (uv_loop_alive(loop->uv)) uv_run(loop->uv, UV_RUN_NOWAIT); /* finish closing what was closed */
+  monitor_stop(loop);
+  if (loop->recorder != NULL) recorder_stop(loop);
+  loop->clock.is_virtual = false;
+  loop->foreground = NULL;
+  loop->host = NULL;
+}
+
+void loop_request_exit(Loop *loop, int status) {
+  if (loop->exit_status < 0) loop->exit_status = status;
+  if (loop->root != NULL) scope_cancel(&loop->root->block.scope);
+}
+
+void loop_exit(Loop *loop, int status) {
+  loop_run_exit_hooks(loop);
+  loop_exit_now(status);
+}
+
+void loop_run_exit_hooks(Loop *loop) {
+  while (!list_is_empty(&loop->exit_hooks)) {
+    ExitHook *hook = CONTAINER_OF(loop->exit_hooks.previous, ExitHook, link);
+    list_remove(&hook->link);
+    hook->run(hook);
+  }
+}
+
+/* exit() would join libuv's threads, which may be stuck on a file. */
+void loop_exit_now(int status) {
+  (void)fcloseall(); /* as exit() does; fflush would wait for a file that a thread is reading */
+  _exit(status);
+}

@@ -1,0 +1,47 @@
+/* What can be asked of a task: its name, where it came from, and how it ended. */
+#include <lauxlib.h>
+
+#include "runtime/base/error_object.h"
+#include "runtime/base/traceback.h"
+#include "runtime/base/values.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/task.h"
+
+void task_push(lua_State *L, const Task *task) { lua_rawgeti(L, LUA_REGISTRYINDEX, task->slot); }
+
+const char *task_push_spawn_site(lua_State *L, int index) {
+  const Task *task = lua_touserdata(L, index);
+  if (lua_getiuservalue(L, index, TASK_SPAWNER) != LUA_TFUNCTION) return NULL;
+  lua_Debug function;
+  lua_getinfo(L, ">S", &function);
+  return lua_pushfstring(L, "%s:%d", function.short_src, task->spawn_line);
+}
+
+/* A task whose function is not the user's is known by where it was spawned. */
+const char *task_push_name(lua_State *L, int index) {
+  index = lua_absindex(L, index);
+  if (lua_getiuservalue(L, index, TASK_NAME) == LUA_TSTRING) return lua_tostring(L, -1);
+  if (traceback_replace_by_definition(L) != NULL) return lua_tostring(L, -1);
+  lua_pop(L, 1);
+  if (task_push_spawn_site(L, index) != NULL) return lua_tostring(L, -1);
+  lua_pop(L, 1);
+  return lua_pushliteral(L, "?");
+}
+
+void task_mark_awaited(lua_State *L, Task *task) {
+  task->awaited = true;
+  list_remove(&task->sibling);
+  if (task->slot == 0 || task->thread != NULL) return;
+  luaL_unref(L, LUA_REGISTRYINDEX, task->slot);
+  task->slot = 0;
+}
+
+int task_push_outcome(lua_State *L, int index) {
+  Task *task = lua_touserdata(L, index);
+  if (task->state == TASK_CANCELLED)
+    error_object_raise(L, "cancelled", "task '%s' was cancelled", task_push_name(L, index));
+  lua_getiuservalue(L, index, TASK_CONTENT);
+  if (task->state == TASK_DONE) return task->packed ? values_unpack(L) : task->has_result;
+  task_mark_awaited(L, task);
+  failure_raise(L);
+}

@@ -1,0 +1,63 @@
+#include "runtime/scheduler/ready.h"
+
+/* SplitMix64: the same sequence for a seed on every platform. */
+static uint64_t next_random(Loop *loop) {
+  uint64_t mixed = loop->random += 0x9E3779B97F4A7C15U;
+  mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9U;
+  mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EBU;
+  return mixed ^ (mixed >> 31);
+}
+
+static Task *take_first(Task **list) {
+  Task *task = *list;
+  *list = task->next_ready;
+  return task;
+}
+
+/* Takes `count` tasks from `source`, and returns them in any order with equal chance. It is a merge
+ * sort that draws lots, and so needs no memory. */
+static Task *shuffle(Loop *loop, Task **source, size_t count) {
+  if (count == 1) return take_first(source);
+  size_t left_count = count / 2;
+  Task *left = shuffle(loop, source, left_count);
+  Task *right = shuffle(loop, source, count - left_count);
+  Task *first = NULL;
+  for (Task **end = &first; count > 0; count--) {
+    bool from_left = next_random(loop) % count < left_count;
+    left_count -= from_left;
+    loop->last_ready = *end = take_first(from_left ? &left : &right);
+    end = &loop->last_ready->next_ready;
+  }
+  return first;
+}
+
+static void shuffle_ready(Loop *loop) {
+  size_t count = 1;
+  for (Task *task = loop->first_ready; task != loop->last_ready; task = task->next_ready) count++;
+  Task *source = loop->first_ready;
+  ready_set_first(loop, shuffle(loop, &source, count));
+  loop->last_ready->next_ready = NULL;
+}
+
+/* In a long batch the tasks have left the cache. The queue is followed two ahead, since a task must
+ * have arrived before its coroutine can be asked for. */
+static void prefetch(const Task *next) {
+  if (next == NULL) return;
+  __builtin_prefetch(next->thread);
+  __builtin_prefetch(&next->own_scope);
+  __builtin_prefetch(&next->awaiters);
+  __builtin_prefetch(next->next_ready);
+}
+
+void ready_run_batch(Loop *loop) {
+  if (loop->first_ready == NULL) return;
+  if (loop->options.seeded) shuffle_ready(loop);
+  loop->last_of_batch = loop->last_ready;
+  for (bool more = true; more;) {
+    Task *task = loop->first_ready;
+    ready_set_first(loop, task->next_ready);
+    prefetch(task->next_ready);
+    more = task != loop->last_of_batch;
+    task_resume(task);
+  }
+}

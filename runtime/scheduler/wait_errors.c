@@ -1,0 +1,79 @@
+/* The errors that a wait raises, and the warning about a task that keeps catching one. */
+#include <lauxlib.h>
+#include <string.h>
+
+#include "runtime/base/report.h"
+#include "runtime/base/traceback.h"
+#include "runtime/scheduler/wait.h"
+
+#define MOST_SWALLOWED 100
+
+/* How far up the stack to look for the frame to blame. */
+#define MOST_LEVELS 200
+
+static bool is_protected_call(const lua_Debug *frame) {
+  return *frame->what == 'C' && frame->name != NULL &&
+         (strcmp(frame->name, "pcall") == 0 || strcmp(frame->name, "xpcall") == 0);
+}
+
+/* The place of the innermost call that Lua cannot yield across, as far as names tell. */
+static const char *describe_barrier(lua_State *L) {
+  lua_Debug frame;
+  for (int level = 0; level < MOST_LEVELS && lua_getstack(L, level, &frame); level++) {
+    lua_getinfo(L, "Sn", &frame);
+    if (frame.name == NULL) continue;
+    if (strcmp(frame.name, "__gc") == 0) return "in a __gc finalizer";
+    if (strcmp(frame.namewhat, "hook") == 0) return "in a debug hook";
+    if (*frame.what != 'C') continue;
+    if (strcmp(frame.name, "sort") == 0) return "in a table.sort comparator";
+    if (strcmp(frame.name, "gsub") == 0) return "in a string.gsub callback";
+  }
+  return "in a function that C code called";
+}
+
+void wait_refuse(lua_State *L, Loop *loop, const char *name) {
+  if (loop->is_worker) raise_misuse(L, "'%s' cannot wait in a worker, which has no loop", name);
+  if (loop->root == NULL)
+    raise_misuse(L, "'%s' cannot wait outside a task: call it under lull.run", name);
+  if (loop->current == NULL || (loop->running == L && !lua_isyieldable(L)))
+    raise_misuse(L, "'%s' cannot wait %s: Lua cannot yield across a C call%s", name,
+                 describe_barrier(L),
+                 loop->current == NULL ? ", and this is outside any task" : "");
+  if (loop->running == L)
+    raise_misuse(L,
+                 "'%s' cannot wait: its coroutine was resumed %s, and Lua cannot yield across a "
+                 "C call",
+                 name, describe_barrier(loop->current->active));
+  raise_misuse(L,
+               "'%s' cannot wait in a coroutine that was resumed from C, or by a "
+               "coroutine.resume or wrap taken before lull was loaded",
+               name);
+}
+
+static int level_of_catcher(lua_State *L) {
+  lua_Debug frame;
+  for (int level = 0; level < MOST_LEVELS && lua_getstack(L, level, &frame); level++)
+    if (lua_getinfo(L, "Sn", &frame) && is_protected_call(&frame)) return level;
+  return 0;
+}
+
+static void warn_of_swallowing(lua_State *L, Task *task) {
+  task->warned = true;
+  task_push(L, task);
+  const char *name = task_push_name(L, -1);
+  const char *raised = traceback_push_line(L, 0);
+  const char *caught = traceback_push_line(L, level_of_catcher(L));
+  report("warning: %s: task '%s' has swallowed its cancellation %d times, and cannot end while it "
+         "does\n  the wait at %s raises it, and pcall catches it\n  use lull.try, which lets "
+         "cancellation through",
+         caught, name, MOST_SWALLOWED, raised);
+  lua_pop(L, 4);
+}
+
+void wait_raise_cancellation(lua_State *L, Task *task) {
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  if (!task->warned && task->raises++ == MOST_SWALLOWED) warn_of_swallowing(L, task);
+  scope_push_cancellation(L, task->scope->cancelled_by);
+  lua_error(L);
+  __builtin_unreachable();
+}
