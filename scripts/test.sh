@@ -4,6 +4,9 @@
 #
 # $LULL_BUILD names another build folder. If that has sanitizers, a report from any process fails
 # the run, whatever the spec that started the process makes of it.
+#
+# Each spec file runs in a process of its own, $LULL_JOBS at a time (default: two for each core).
+# With $LULL_STRICT set, a test that is skipped unasked counts as failed.
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/setup.sh"
 
@@ -31,56 +34,115 @@ use_sanitizers() {
   export TSAN_OPTIONS="$common:atexit_sleep_ms=0:${TSAN_OPTIONS-}"
 }
 
-count() { grep -c "^$1" "$scratch/tally" || true; }
-
-provide "${build_needs[@]}" "${spec_needs[@]}"
-# shellcheck disable=SC2119
-build_lull
-
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-touch "$scratch/tally"
-# Some specs give up root.
-chmod 755 "$scratch"
-mkdir -m 1777 "$scratch/reports"
-
-export LULL_BUILD=$build LUA_CPATH="$build/?.so;${LUA_CPATH_5_4:-${LUA_CPATH:-;}}"
-unset LUA_CPATH_5_4
-LULL_SANITIZE=$(setting LULL_SANITIZE)
-if [[ $LULL_SANITIZE ]]; then
-  export LULL_SANITIZE
-  use_sanitizers
-else
-  unset LULL_SANITIZE
-fi
-
-# busted runs from the root, and the caller's paths are relative to the caller's folder.
-arguments=()
-for argument; do
-  if [[ $argument != -* && -e $argument && ! $PWD -ef $root ]]; then
-    argument=$(realpath --relative-base="$root" "$argument")
+prepare_environment() {
+  export LULL_BUILD=$build LUA_CPATH="$build/?.so;${LUA_CPATH_5_4:-${LUA_CPATH:-;}}"
+  unset LUA_CPATH_5_4
+  LULL_SANITIZE=$(setting LULL_SANITIZE)
+  if [[ $LULL_SANITIZE ]]; then
+    export LULL_SANITIZE
+    use_sanitizers
+  else
+    unset LULL_SANITIZE
   fi
-  arguments+=("$argument")
-done
-cd "$root"
+}
 
-status=0
-LULL_TALLY=$scratch/tally lua5.4 "$(command -v busted)" -e 'require "spec.support.tally"' \
-  "${arguments[@]}" || status=$?
-
-passed=$(count passed) failed=$(count failed)
-if (($(count finished) == 0 || (status != 0 && failed == 0))); then
-  say "busted ended with status $status; $(grep '^began' "$scratch/tally" | tail -n 1)"
-  failed=$((failed + 1))
-elif ((passed + failed == 0)); then
-  say "no test ran"
-fi
-for report in "$scratch"/reports/*; do
-  # Running out of memory on purpose draws a warning, which is not a finding.
-  if grep -qsv 'WARNING: .*Sanitizer failed to allocate' "$report"; then
-    cat "$report" >&2
-    failed=$((failed + 1))
+# run_busted ARGUMENTS...: runs one process of busted, and leaves its tally in $scratch/tallies.
+run_busted() {
+  local tally status=0
+  tally=$(mktemp -p "$scratch/tallies")
+  LULL_TALLY=$tally lua5.4 "$(command -v busted)" -e 'require "spec.support.tally"' "$@" ||
+    status=$?
+  if ! grep -q ^finished "$tally" || { ((status != 0)) && ! grep -q ^failed "$tally"; }; then
+    say "busted ended with status $status; $(grep '^began' "$tally" | tail -n 1)"
+    echo failed >>"$tally"
   fi
-done
-echo "$passed passed, $failed failed"
-((passed > 0 && failed == 0))
+}
+
+# run_file SCRATCH OPTIONS... FILE: the same, but prints nothing until it can print all.
+run_file() {
+  local scratch=$1 output
+  shift
+  output=$(mktemp -p "$scratch")
+  echo "== ${*: -1}" >"$output"
+  run_busted "$@" >>"$output" 2>&1
+  flock "$scratch/tallies" cat "$output"
+}
+
+# Runs the files side by side, unless an option needs one process to see them all, as --output,
+# --list and --shuffle do. The largest start first, so that no long one is left to the end.
+run_specs() {
+  local argument options=() paths=() files=()
+  for argument; do
+    if [[ $argument =~ ^(-v$|--verbose$|--(filter|filter-out|tags|exclude-tags|repeat)=) ]]; then
+      options+=("$argument")
+    elif [[ $argument != -* && -e $argument ]]; then
+      paths+=("$argument")
+    else
+      run_busted "$@"
+      return
+    fi
+  done
+  for argument in "${paths[@]:-spec}"; do
+    mapfile -d '' -O "${#files[@]}" files < <(find -H "$argument" -xtype f \
+      \( -path "$argument" -o -name '*_spec*.lua' ! -name '.*' \) -printf '%s %p\0')
+  done
+  if ((${#files[@]} < 2)); then
+    run_busted "$@"
+    return
+  fi
+  # Unlike the shell's own background jobs, those of xargs do not ignore SIGINT.
+  # shellcheck disable=SC2016
+  printf '%s\0' "${files[@]}" | sort -znr | cut -zd ' ' -f 2- |
+    xargs -0 -n 1 -P "${LULL_JOBS:-$((2 * $(nproc)))}" \
+      bash -c 'source "$1"; run_file "${@:2}"' bash "$root/scripts/test.sh" "$scratch" "${options[@]}"
+}
+
+tally() { cat "$scratch"/tallies/*; }
+count() { tally | grep -c "^$1" || true; }
+
+summarize() {
+  local passed failed skipped unasked report
+  passed=$(count passed) failed=$(count failed) skipped=$(count skipped) unasked=$(count unasked)
+  if ((passed + failed == 0)); then say "no test ran"; fi
+  for report in "$scratch"/reports/*; do
+    # Running out of memory on purpose draws a warning, which is not a finding.
+    if grep -qsv 'WARNING: .*Sanitizer failed to allocate' "$report"; then
+      cat "$report" >&2
+      failed=$((failed + 1))
+    fi
+  done
+  if [[ ${LULL_STRICT-} ]]; then failed=$((failed + unasked)); fi
+  tally | sed -n 's/^unasked /skipped unasked: /p'
+  if ((skipped > 0)); then echo "$skipped skipped as asked"; fi
+  echo "$passed passed, $failed failed"
+  ((passed > 0 && failed == 0))
+}
+
+main() {
+  local argument arguments=()
+  provide "${build_needs[@]}" "${spec_needs[@]}"
+  # shellcheck disable=SC2119
+  build_lull
+
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  # Some specs give up root.
+  chmod 755 "$scratch"
+  mkdir -m 1777 "$scratch/reports"
+  mkdir "$scratch/tallies"
+  prepare_environment
+
+  # busted runs from the root, and the caller's paths are relative to the caller's folder.
+  for argument; do
+    if [[ $argument != -* && -e $argument && ! $PWD -ef $root ]]; then
+      argument=$(realpath --relative-base="$root" "$argument")
+    fi
+    arguments+=("$argument")
+  done
+  cd "$root"
+  run_specs "${arguments[@]}"
+  summarize
+}
+
+# .ci/run sources this file for `spec_needs`, and each job for `run_file`.
+if [[ ${BASH_SOURCE[0]} == "$0" ]]; then main "$@"; fi

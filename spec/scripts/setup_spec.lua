@@ -21,16 +21,24 @@ describe("scripts/run.sh", function()
 end)
 
 describe("scripts/test.sh", function()
-  local function run_spec(source)
+  -- Runs a folder with a spec file for each source. `line` is the command, with %s for the script.
+  local function run_specs(line, ...)
     local folder <close> = command.folder()
-    command.write_file(folder / "one_spec.lua", source)
+    for index, source in ipairs { ... } do
+      command.write_file(folder / ("файл %d_spec.lua"):format(index), source)
+    end
     local result = command.shell(
-      ("cd %s && %s one_spec.lua"):format(
+      ("unset LULL_STRICT LULL_SKIP LULL_JOBS; cd %s && %s"):format(
         command.quote(folder.path),
-        command.quote(root .. "/scripts/test.sh")
+        line:format(command.quote(root .. "/scripts/test.sh"))
       )
     )
-    return { result.code, result.stdout:match "(%d+ passed, %d+ failed)\n$" }, result.stderr
+    local outcome = { result.code, result.stdout:match "(%d+ passed, %d+ failed)\n$" }
+    return outcome, result.stderr, result.stdout
+  end
+
+  local function run_spec(source)
+    return run_specs("%s *_spec.lua", source)
   end
 
   local passing = 'it("passes", function() end) '
@@ -54,5 +62,59 @@ describe("scripts/test.sh", function()
     local outcome, stderr = run_spec(passing .. 'it("leaves", function() os.exit(0) end)')
     assert.same({ 1, "1 passed, 1 failed" }, outcome)
     assert.matches("began last: leaves", stderr)
+  end)
+
+  it("runs files side by side, and keeps the output of each together", function()
+    local folder <close> = command.folder()
+    local function meeting(mine, other)
+      return ([[it("meets", function()
+        print "%s came" io.stdout:flush()
+        io.open(%q, "w"):close()
+        repeat os.execute "sleep 0.01" until io.open(%q)
+        print "%s left"
+      end)]]):format(mine, folder / mine, folder / other, mine)
+    end
+    local outcome, _, stdout = run_specs("%s .", meeting("a", "b"), meeting("b", "a"))
+    assert.same({ 0, "2 passed, 0 failed" }, outcome)
+    assert.matches("a came\na left\n", stdout)
+    assert.matches("b came\nb left\n", stdout)
+  end)
+
+  it("goes on to the other files when one ends early", function()
+    local leaving = 'it("leaves", function() os.exit(0) end)'
+    local outcome, _, stdout = run_specs("LULL_JOBS=1 %s .", passing, leaving)
+    assert.same({ 1, "1 passed, 1 failed" }, outcome)
+    assert.matches("began last: leaves", stdout)
+  end)
+
+  it("passes busted's options on", function()
+    local failing = 'it("fails", function() assert(false) end)'
+    assert.same({ 0, "1 passed, 0 failed" }, (run_specs("%s --filter=passes .", passing, failing)))
+    local outcome, _, stdout = run_specs("%s -o TAP .", passing, passing)
+    assert.same({ 0, "2 passed, 0 failed" }, outcome)
+    assert.matches("ok 1 - passes\nok 2 - passes\n1..2\n", stdout, 1, true)
+  end)
+
+  describe("given skipped tests,", function()
+    local skipping = passing .. 'local skip = require "spec.support.skip" '
+    local needy = skipping .. 'skip.without("ipv9", false)("a", error)'
+
+    it("names those that nobody asked for, and fails on them if strict", function()
+      local source = needy .. ' pending "b" it("c", function() pending "later" end)'
+      local outcome, _, stdout = run_spec(source)
+      assert.same({ 0, "1 passed, 0 failed" }, outcome)
+      assert.matches("skipped unasked: a [needs ipv9; LULL_SKIP=ipv9 does", stdout, 1, true)
+      assert.same({ 1, "1 passed, 3 failed" }, (run_specs("LULL_STRICT=1 %s .", source)))
+    end)
+
+    it("counts those that were asked for", function()
+      local source = needy
+        .. [[skip.under("thread collector", "too slow")("b", error)
+             skip.without("air", true)("c", function() end)]]
+      local line = "LULL_STRICT=1 LULL_SKIP=root,ipv9 LULL_EAGER_GC=1 %s ."
+      local outcome, _, stdout = run_specs(line, source)
+      assert.same({ 0, "2 passed, 0 failed" }, outcome)
+      assert.matches("\n2 skipped as asked\n", stdout)
+    end)
   end)
 end)

@@ -1,6 +1,7 @@
 -- Logs each test's outcome for scripts/test.sh, which can then count them whatever the output
 -- handler, and name the test in which a crash happened.
 local busted = require "busted"
+local skip = require "spec.support.skip"
 
 local path = assert(os.getenv "LULL_TALLY", "LULL_TALLY names no file")
 local open = io.open
@@ -22,8 +23,10 @@ on({ "test", "start" }, function(test)
   log(("began last: %s"):format(test.name):gsub("\n", " "))
 end)
 
-on({ "test", "end" }, function(_, _, status)
-  if status ~= "pending" then log(status == "success" and "passed" or "failed") end
+on({ "test", "end" }, function(test, _, status)
+  if status ~= "pending" then return log(status == "success" and "passed" or "failed") end
+  local name = tostring(test.name):gsub("\n", " ")
+  log(skip.was_asked(name) and "skipped" or "unasked " .. name)
 end)
 
 for _, kind in ipairs { "error", "failure" } do

@@ -1,4 +1,5 @@
 local command = require "spec.support.command"
+local skip = require "spec.support.skip"
 local workers = require "spec.support.workers"
 
 local function run_limited(limits, source)
@@ -7,8 +8,7 @@ local function run_limited(limits, source)
   return command.shell(line:format(limits, command.quote(command.lull), command.quote(source)))
 end
 
--- A sanitizer cannot start within a limit on address space.
-local it_without_sanitizer = os.getenv "LULL_SANITIZE" and function() end or it
+local it_without_sanitizer = skip.under("sanitizer", "it cannot start within these limits")
 
 for _, kind in ipairs(workers.kinds) do
   describe("a " .. kind.name .. " pool", function()

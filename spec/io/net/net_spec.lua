@@ -5,12 +5,13 @@ local fs = require "lull.fs"
 local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
+local skip = require "spec.support.skip"
 local sockets = require "spec.support.sockets"
 
 local begin, connect, listen, HOST = sockets.begin, sockets.connect, sockets.listen, sockets.HOST
 local cancel, fails, refuses = calls.cancel, calls.fails, calls.refuses
 
-local it_with_ipv6 = sockets.has_ipv6 and it or pending
+local it_with_ipv6 = skip.without("ipv6", sockets.has_ipv6)
 
 local function ask(stream, line)
   assert(stream:write(line, "\n"))

@@ -2,6 +2,7 @@ local calls = require "spec.support.calls"
 local core = require "spec.support.core"
 local lull = require "lull"
 local net = require "lull.net"
+local skip = require "spec.support.skip"
 local sockets = require "spec.support.sockets"
 
 local begin, HOST = sockets.begin, sockets.HOST
@@ -19,7 +20,7 @@ describe("a UDP socket", function()
     far:close()
   end)
 
-  for host, it in pairs { [HOST] = it, ["::1"] = sockets.has_ipv6 and it or pending } do
+  for host, it in pairs { [HOST] = it, ["::1"] = skip.without("ipv6", sockets.has_ipv6) } do
     it("exchanges datagrams with Python on " .. host, function()
       local socket <close> = assert(net.udp(host, 0))
       local peer <close> = sockets.python(

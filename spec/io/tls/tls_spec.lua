@@ -5,6 +5,7 @@ local core = require "spec.support.core"
 local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
+local skip = require "spec.support.skip"
 local sockets = require "spec.support.sockets"
 local storage = require "spec.support.storage"
 
@@ -89,9 +90,9 @@ connection = context.wrap_socket(listener.accept()[0], True, suppress_ragged_eof
     local url = "https://localhost:" .. server.port
     local result = process.run { "curl", "-sS", "--noproxy", "*", "--cacert", made.ca, url }
     assert.same({ code = 0, stdout = "secret", stderr = "" }, result)
-  end);
+  end)
 
-  (sockets.has_ipv6 and it or pending)("works over IPv6", function()
+  skip.without("ipv6", sockets.has_ipv6)("works over IPv6", function()
     local listener = assert(net.listen("::1", 0, { tls = made.server }))
     local server <close> = sockets.serve(listener, sockets.echo)
     assert_echoes(net.connect("::1", server.port, trusting))
