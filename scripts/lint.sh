@@ -28,6 +28,7 @@ if (($# == 0)); then
   while IFS= read -r -d '' file; do
     if [[ -f $file ]]; then files+=("$file"); fi
   done < <(git ls-files -z --cached --others --exclude-standard)
+  ((${#files[@]} > 0)) || die "git lists no files here, so name those to check"
 fi
 
 failed=()
@@ -71,27 +72,24 @@ types() {
   return "$status"
 }
 
-layering() {
-  if grep -HnE '^\s*#\s*include\s*["<].*bindings/' "$@"; then
-    echo "runtime/ must include nothing from bindings/"
-    return 1
-  fi
-}
+# Given several files, node would check only the first.
+syntax_of_scripts() { printf '%s\0' "$@" | xargs -0 -n 1 node --check; }
 
+c='\.([ch]|[ch]pp)$'
 lua='\.(lua|rockspec)$'
 if $fix; then
-  check clang-format '\.[ch]$' clang-format -i
+  check clang-format "$c" clang-format -i
   check stylua "$lua" stylua
 fi
-check clang-format '\.[ch]$' clang-format --dry-run --Werror
+check clang-format "$c" clang-format --dry-run --Werror
 check stylua "$lua" stylua --check
 check luacheck "$lua" luacheck --quiet --formatter plain
-check shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
+check shellcheck '\.sh$|^\.ci/[a-z]+$' shellcheck --external-sources
 check pyflakes '\.py$' pyflakes3
-check node '\.js$' node --check
-check layering '^runtime/' layering
+check node '\.js$' syntax_of_scripts
+check layers '^(runtime|bindings)/' lua5.4 scripts/layers.lua
 check lua-language-server '^(bindings|scripts)/.*\.lua$' types
-check clang-tidy '\.c$' tidy
+check clang-tidy '\.c(pp)?$' tidy
 
 if ((${#failed[@]} > 0)); then
   echo "lint: failed: ${failed[*]}" >&2
