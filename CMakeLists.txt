@@ -71,6 +71,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c bindings/core/*.c bindin
 add_library(lull_objects OBJECT ${sources} bindings/modules.c embedded.c)
 target_link_libraries(lull_objects PUBLIC PkgConfig::UV Threads::Threads ${CMAKE_DL_LIBS} m)
 
+include(scripts/cmake/json.cmake)
+
 # llhttp: the system's library, or the C sources of Debian's node-llhttp unpacked in LULL_LLHTTP_DIR.
 set(LULL_LLHTTP_DIR ${PROJECT_BINARY_DIR}/llhttp CACHE PATH "Where node-llhttp is unpacked")
 pkg_check_modules(LLHTTP QUIET IMPORTED_TARGET libllhttp)

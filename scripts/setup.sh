@@ -13,6 +13,7 @@ tools=${XDG_CACHE_HOME:-$HOME/.cache}/lull/tools
 # A need is a Debian package and the sign that it, or something as good, is there already.
 build_needs=(
   'gcc                  program cc'
+  'g++                  program c++'
   'cmake                program cmake'
   'ninja-build          program ninja'
   'pkg-config           program pkg-config'
@@ -22,6 +23,7 @@ build_needs=(
   'libssl-dev           library openssl'
   'libcurl4-openssl-dev library libcurl'
   'libsqlite3-dev       library sqlite3'
+  'libsimdjson-dev      library simdjson'
   'libedit-dev          library libedit'
   'ca-certificates      package ca-certificates'
 )
