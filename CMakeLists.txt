@@ -80,6 +80,7 @@ file(GLOB llhttp_sources CONFIGURE_DEPENDS ${LULL_LLHTTP_DIR}/usr/share/llhttp/*
 if(LLHTTP_FOUND)
   add_library(llhttp ALIAS PkgConfig::LLHTTP)
 elseif(llhttp_sources)
+  include(scripts/cmake/llhttp_hashes.cmake)
   add_library(llhttp STATIC ${llhttp_sources})
   target_include_directories(llhttp SYSTEM PUBLIC ${LULL_LLHTTP_DIR}/usr/share/include/llhttp)
   target_compile_options(llhttp PRIVATE -w)
