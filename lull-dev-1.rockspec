@@ -7,6 +7,7 @@ description = {
   detailed = [[
 Tasks, groups, timeouts, queues, threads, processes, sockets, HTTP and SQLite, with no lost error,
 no silent hang and no unexplained stall. Build it in a checkout with `luarocks make`.]],
+  license = "MIT",
 }
 supported_platforms = { "linux" }
 dependencies = { "lua >= 5.4, < 5.5" }
