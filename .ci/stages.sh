@@ -48,9 +48,15 @@ exports_only_api() {
     grep -qx luaopen_lull "$scratch/symbols" && ! grep -vE '^(luaopen_lull|lull_)' "$scratch/symbols"
 }
 
+links_no_cxx_library() {
+  readelf --dynamic "$build"/lull{,.so} >"$scratch/libraries" &&
+    ! grep -F 'libstdc++' "$scratch/libraries"
+}
+
 stage_werror() {
   use_build werror
   check "only the API is exported" exports_only_api
+  check "the C++ library is not linked" links_no_cxx_library
 }
 
 needs_address() { provide 'patchelf program patchelf'; }
@@ -62,7 +68,6 @@ stage_address() {
 
 needs_thread() { needs_address; }
 
-# The folders left out start no thread that the others do not.
 stage_thread() {
   use_sanitized_build thread thread
   specs_except spec/{cli,lull,scheduler,scripts}
@@ -92,7 +97,7 @@ needs_fuzz() { provide 'clang program clang' 'libclang-rt-dev package libclang-r
 
 stage_fuzz() {
   local source
-  CC=clang CXX=clang++ use_build fuzz -DLULL_FUZZ=ON -DLULL_SANITIZE=address,undefined \
+  CC=clang use_build fuzz -DLULL_FUZZ=ON -DLULL_SANITIZE=address,undefined \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
   for source in spec/fuzz/*.c; do
     check "fuzzing $source" fuzz "$(basename "$source" .c)"
@@ -102,10 +107,11 @@ stage_fuzz() {
 # The optional libraries are hidden from CMake, and including one of their headers is an error.
 stage_minimal() {
   local folder=$root/build-minimal header
-  mkdir -p "$folder"/{pkgconfig,poison/{curl,openssl,editline}}
+  mkdir -p "$folder"/{pkgconfig,poison/{curl,openssl,editline,wslay}}
   cp "$(pkg-config --variable=pcfiledir lua5.4)/lua5.4.pc" \
     "$(pkg-config --variable=pcfiledir libuv)/libuv.pc" "$folder/pkgconfig"
-  for header in curl/curl.h openssl/{ssl,err}.h sqlite3.h histedit.h editline/readline.h llhttp.h; do
+  for header in curl/curl.h openssl/{ssl,err}.h sqlite3.h histedit.h editline/readline.h llhttp.h \
+    simdjson.h wslay/wslay.h; do
     echo '#error "this library is optional"' >"$folder/poison/$header"
   done
   PKG_CONFIG_LIBDIR=$folder/pkgconfig cmake -S . -B "$folder" -G Ninja -DLULL_WERROR=ON \
@@ -186,7 +192,7 @@ try_prefix() {
 # Only a throwaway machine has the package really installed. No other stage installs anything.
 try_deb() {
   local package
-  for package in lua5.4 libuv1 libcurl4 libssl3 libsqlite3-0 libedit2; do
+  for package in lua5.4 libuv1 libcurl4 libssl3 libsqlite3-0 libedit2 libsimdjson; do
     check "deb: depends on $package" grep -qF "$package" <(dpkg-deb --field "$1" Depends)
   done
   dpkg-deb --extract "$1" "$scratch/deb"

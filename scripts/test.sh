@@ -11,17 +11,21 @@
 source "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/setup.sh"
 
 spec_needs=(
-  'lua5.4         program lua5.4'
-  'lua-busted     program busted'
-  'lua-filesystem module  lfs'
-  'lua-lpeg       module  lpeg'
-  'curl           program curl'
-  'netbase        file    /etc/hosts'
-  'openssl        program openssl'
-  'procps         program ps'
-  'python3        program python3'
-  'sqlite3        program sqlite3'
-  'tmux           program tmux'
+  'lua5.4             program lua5.4'
+  'lua-busted         program busted'
+  'lua-filesystem     module  lfs'
+  'lua-lpeg           module  lpeg'
+  'curl               program curl'
+  'locales            file    /usr/share/i18n/charmaps'
+  'netbase            file    /etc/hosts'
+  'node-ws            file    /usr/share/nodejs/ws'
+  'nodejs             program node'
+  'openssl            program openssl'
+  'procps             program ps'
+  'python3            program python3'
+  'python3-websockets package python3-websockets'
+  'sqlite3            program sqlite3'
+  'tmux               program tmux'
 )
 
 use_sanitizers() {
