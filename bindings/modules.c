@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "bindings/core/blocking_calls.h"
+#include "bindings/core/openers.h"
 #include "bindings/core/overrides.h"
+#include "bindings/workers/workers.h"
 #include "runtime/scheduler/loop.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -21,7 +23,7 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
 /* The table `lull` is made of these parts in C, and of the fields of these in Lua. */
 static void (*const native_parts[])(lua_State *L) = {
     register_time,  register_tasks, register_scopes, register_run,     register_generator,
-    register_queue, register_locks, register_events, register_workers, register_inspection};
+    register_queue, register_locks, register_events, register_workers, register_select};
 static const char *const lua_parts[] = {"combinators", "each", "explore"};
 
 static const char *const public_modules[] = {"net",  "fs",     "process", "signal",
@@ -101,10 +103,11 @@ int luaopen_lull(lua_State *L) {
   lua_pushliteral(L, LULL_VERSION);
   lua_setfield(L, -2, "version");
   for (size_t index = 0; index < COUNT_OF(native_parts); index++) native_parts[index](L);
+  register_inspection(L, workers_push_stats);
   for (size_t index = 0; index < COUNT_OF(lua_parts); index++) add_lua_part(L, lua_parts[index]);
   preload_public_modules(L);
   overrides_install(L);
-  if (!loop->is_worker) blocking_calls_install(L);
+  if (!loop_is_worker(loop)) blocking_calls_install(L);
   module_import(L, "require");
   lua_pop(L, 1);
   return 1;

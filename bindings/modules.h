@@ -23,26 +23,4 @@ extern const EmbeddedChunk embedded_chunks[];
 /* Pushes what `import(name)` gives. May raise. */
 void module_import(lua_State *L, const char *name);
 
-/* Each adds its public functions to the table on top of the stack. */
-void register_time(lua_State *L);
-void register_tasks(lua_State *L);
-void register_scopes(lua_State *L);
-void register_run(lua_State *L);
-void register_generator(lua_State *L);
-void register_queue(lua_State *L);
-void register_locks(lua_State *L);
-void register_events(lua_State *L);
-void register_workers(lua_State *L);
-void register_inspection(lua_State *L);
-
-/* Each pushes the table of one native module, and returns 1. */
-int open_core(lua_State *L);
-int open_net(lua_State *L);
-int open_fs(lua_State *L);
-int open_process(lua_State *L);
-int open_signal(lua_State *L);
-int open_http_client(lua_State *L);
-int open_http_server(lua_State *L);
-int open_sqlite(lua_State *L);
-
 #endif

@@ -6,7 +6,7 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/library.h"
 #include "bindings/core/object.h"
-#include "runtime/diagnostics/monitor.h"
+#include "runtime/diagnostics/interrupt.h"
 #include "runtime/scheduler/wait.h"
 
 #ifdef LULL_HAVE_EDIT
@@ -59,7 +59,7 @@ static const char *keep_text(lua_State *L, int argument, int user_value) {
 static int push_answer(lua_State *L, Task *task) {
   static const char *const names[] = {
       [ANSWER_LINE] = "line", [ANSWER_COMPLETE] = "complete", [ANSWER_END] = "end"};
-  Editor *editor = &((Console *)task->wait.subject)->editor;
+  Editor *editor = &((Console *)wait_subject(task))->editor;
   lua_pushstring(L, names[atomic_load(&editor->answer)]);
   lua_pushlstring(L, editor->text, editor->text_size);
   return 2;
@@ -69,8 +69,7 @@ static const WaitKind line_wait = {
     .name = "a line at the prompt", .source = SOURCE_PEER, .finish = push_answer};
 
 static int await_answer(lua_State *L, Task *task, Console *console) {
-  wait_in_line(task, &console->reader);
-  return wait_suspend(L, task, &line_wait, console);
+  return wait_on(L, task, &console->reader, &line_wait, console);
 }
 
 static int console_read(lua_State *L) {
@@ -91,7 +90,7 @@ static int console_complete(lua_State *L) {
 
 /* `__close` ends the edit. Unless the program is ending, only Ctrl-C leaves a line unfinished. */
 static int console_end_edit(lua_State *L) {
-  editor_end(&check_console(L)->editor, loop_of(L)->exit_status < 0 ? "^C" : "");
+  editor_end(&check_console(L)->editor, loop_exit_status(loop_of(L)) < 0 ? "^C" : "");
   return 0;
 }
 
@@ -142,7 +141,7 @@ int console_open(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, console);
   console->editor.libedit = libedit;
   console->editor.answered = post_answer;
-  console->inbox = loop->inbox;
+  console->inbox = loop_inbox(loop);
   console->completion.deliver = deliver_answer;
   console->exit_hook.run = restore_terminal;
   list_init(&console->reader);
@@ -150,7 +149,7 @@ int console_open(lua_State *L) {
   if (error != 0) return luaL_error(L, "cannot start the line editor: %s", strerror(error));
   console->is_open = true;
   loop_at_exit(loop, &console->exit_hook);
-  monitor_set_last_resort(loop, &console->exit_hook);
+  interrupt_set_last_resort(loop, &console->exit_hook);
   return 1;
 }
 

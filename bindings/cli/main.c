@@ -3,7 +3,7 @@
 
 #include "bindings/cli/explore.h"
 #include "bindings/cli/program.h"
-#include "bindings/workers/workers.h"
+#include "bindings/workers/worker_program.h"
 
 int main(int count, char **words) {
   workers_serve_if_asked(count, words);

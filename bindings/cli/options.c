@@ -122,16 +122,16 @@ static bool is_trace_path(const char *path) {
 static bool apply_value(const Flag *flag, Options *options) {
   switch (flag->kind) {
   case FLAG_SEED:
-    options->loop.seeded = true;
-    return parse_integer(flag->value, &options->loop.seed) || refuse_value(flag, "an integer");
+    options->run.loop.seeded = true;
+    return parse_integer(flag->value, &options->run.loop.seed) || refuse_value(flag, "an integer");
   case FLAG_EXPLORE:
     return (parse_integer(flag->value, &options->explore) && options->explore > 0) ||
            refuse_value(flag, "a count of 1 or more");
   case FLAG_SLOW:
-    return parse_duration(flag->value, &options->loop.slow) ||
+    return parse_duration(flag->value, &options->run.diagnostics.slow) ||
            refuse_value(flag, "0 or more seconds");
   case FLAG_TRACE:
-    options->loop.trace = flag->value;
+    options->run.diagnostics.trace = flag->value;
     return is_trace_path(flag->value) || refuse_value(flag, "a JSON file to write");
   default: options->has_steps = true; return true;
   }
@@ -144,8 +144,8 @@ static bool apply_flag(const Flag *flag, Options *options) {
   case FLAG_VERSION: options->version = true; return true;
   case FLAG_NO_ENVIRONMENT: options->ignore_environment = true; return true;
   case FLAG_WARNINGS: options->has_steps = true; return true;
-  case FLAG_VIRTUAL_TIME: options->loop.virtual_time = true; return true;
-  case FLAG_TIMELINE: options->loop.timeline = true; return true;
+  case FLAG_VIRTUAL_TIME: options->run.loop.virtual_time = true; return true;
+  case FLAG_TIMELINE: options->run.diagnostics.timeline = true; return true;
   case FLAG_HELP: options->help = true; return true;
   case FLAG_UNKNOWN: report("unrecognized option '%s'" HINT, flag->name); return false;
   default: report("'%s' needs an argument" HINT, flag->name); return false;
@@ -161,7 +161,7 @@ static void find_script(Options *options, int position) {
 }
 
 static bool check_exploring(const Options *options) {
-  if (options->loop.seeded) return refuse("'--explore' chooses the seeds: leave out '--seed'");
+  if (options->run.loop.seeded) return refuse("'--explore' chooses the seeds: leave out '--seed'");
   if (options->interactive || options->from_stdin) {
     return refuse("'--explore' needs a script file or '-e', and no '-i'");
   }
@@ -171,7 +171,7 @@ static bool check_exploring(const Options *options) {
 }
 
 bool options_parse(char **words, Options *options) {
-  *options = (Options){.words = words, .loop = LOOP_DEFAULT_OPTIONS};
+  *options = (Options){.words = words, .run = RUN_DEFAULT_OPTIONS};
   int position = words[0] == NULL ? 0 : 1;
   bool has_code = false;
   for (Flag flag; options_next_flag(words, &position, &flag);) {

@@ -2,7 +2,7 @@
 #ifndef LULL_BINDINGS_CLI_OPTIONS_H
 #define LULL_BINDINGS_CLI_OPTIONS_H
 
-#include "runtime/scheduler/loop.h"
+#include "bindings/core/run.h"
 
 #define EXIT_USAGE 2
 
@@ -36,7 +36,7 @@ typedef struct Options {
   bool has_steps; /* -e, -l or -W, which take effect in order before the script */
   bool from_stdin, interactive, version, help, ignore_environment;
   lua_Integer explore; /* how many seeds, or 0 */
-  LoopOptions loop;
+  RunOptions run;
 } Options;
 
 /* Reads the flag at words[*position] and moves past it. False where the flags end. */

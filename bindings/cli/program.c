@@ -164,8 +164,8 @@ static int run_protected(lua_State *L) {
   lua_settop(L, 1);
   push_main(L, options);
   Loop *loop = loop_find(L);
-  run_outermost(L, loop, &options->loop, 2);
-  lua_pushinteger(L, loop->exit_status < 0 ? EXIT_SUCCESS : loop->exit_status);
+  run_outermost(L, loop, &options->run, 2);
+  lua_pushinteger(L, loop_exit_status(loop) < 0 ? EXIT_SUCCESS : loop_exit_status(loop));
   return 1;
 }
 

@@ -9,7 +9,7 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/tasks.h"
 #include "bindings/modules.h"
-#include "runtime/diagnostics/monitor.h"
+#include "runtime/diagnostics/interrupt.h"
 
 static const char foreground_key;
 
@@ -20,7 +20,7 @@ static int set_foreground(lua_State *L) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &foreground_key);
   lua_pushvalue(L, 1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &foreground_key);
-  monitor_set_foreground(loop_of(L), task == NULL ? NULL : &task->own_scope);
+  interrupt_set_foreground(loop_of(L), task == NULL ? NULL : &task->own_scope);
   return 0;
 }
 

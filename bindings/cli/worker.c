@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "bindings/workers/worker_program.h"
-#include "bindings/workers/workers.h"
 #include "runtime/base/report.h"
 
 void workers_serve_if_asked(int count, char **arguments) {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "bindings/core/object.h"
+#include "bindings/core/function.h"
 #include "runtime/base/traceback.h"
 
 static bool is_method_call(lua_State *L) {

@@ -6,7 +6,7 @@
 #include <lua.h>
 #include <stdbool.h>
 
-#include "runtime/scheduler/clock.h"
+#include "runtime/base/nanoseconds.h"
 
 /* Raises "bad argument #index to 'name' (...)", formatted as by lua_pushfstring. */
 _Noreturn void argument_error(lua_State *L, int index, const char *format, ...);

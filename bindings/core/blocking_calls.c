@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/diagnostics/monitor.h"
+#include "runtime/diagnostics/stall.h"
 
 #define USE_PROCESS "use lull.process, which lets the other tasks run while the command does"
 
@@ -30,19 +30,19 @@ static lua_CFunction original_of(lua_State *L) {
  */
 static int run_watched(lua_State *L, Loop *loop, lua_CFunction function, const BlockingCall *call) {
   if (call == NULL) return function(L);
-  monitor_call_begin(L, loop, call);
+  stall_call_begin(L, loop, call);
   int count = function(L);
-  monitor_call_end(loop);
+  stall_call_end(loop);
   return count;
 }
 
 static int close_pipe(lua_State *L) {
   const luaL_Stream *stream = luaL_checkudata(L, 1, LUA_FILEHANDLE);
   Loop *loop = loop_find(L);
-  monitor_call_begin(L, loop, &closing_pipe);
+  stall_call_begin(L, loop, &closing_pipe);
   errno = 0;
   int status = pclose(stream->f);
-  monitor_call_end(loop);
+  stall_call_end(loop);
   return luaL_execresult(L, status);
 }
 

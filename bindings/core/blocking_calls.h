@@ -4,7 +4,7 @@
 
 #include <lua.h>
 
-/* Replaces them by ones that act the same, and tell the monitor their line first. */
+/* Replaces them by ones that act the same, and tell the blocking report their line first. */
 void blocking_calls_install(lua_State *L);
 
 #endif

@@ -1,8 +1,8 @@
 /* "native.core": what lull's own Lua modules need, and scripts do not get. */
 #include "bindings/core/arguments.h"
 #include "bindings/core/join_set.h"
+#include "bindings/core/openers.h"
 #include "bindings/core/tasks.h"
-#include "bindings/modules.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/wait.h"
 

@@ -6,6 +6,7 @@
 #include "bindings/core/overrides.h"
 #include "bindings/core/resume.h"
 #include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/resume_guard.h"
 #include "runtime/scheduler/task.h"
 
@@ -91,9 +92,12 @@ static int resume_wrapped(lua_State *L) {
   return resume_thread(L, count, &resumer);
 }
 
+/* A coverage tool that was loaded before lull has wrapped the function that this one replaces, to
+ * set its hook in each coroutine. */
 static int create(lua_State *L) {
   luaL_checktype(L, 1, LUA_TFUNCTION);
-  resume_new_thread(L, 1, loop_of(L)->root != NULL);
+  resume_new_thread(L, 1, loop_root(loop_of(L)) != NULL);
+  if (!lua_iscfunction(L, lua_upvalueindex(3))) hook_pass_on(L, loop_of(L));
   return 1;
 }
 
@@ -115,14 +119,14 @@ static int close_thread(lua_State *L) {
 }
 
 static bool is_top_of_task(lua_State *L, const lua_State *thread) {
-  const Task *task = loop_of(L)->current;
+  const Task *task = loop_current(loop_of(L));
   return task != NULL && task->thread == thread;
 }
 
 /* A task's coroutine that a script may hold is never given to another task. */
 static int running(lua_State *L) {
   bool is_top = is_top_of_task(L, L);
-  if (is_top) loop_of(L)->current->exposed = true;
+  if (is_top) loop_current(loop_of(L))->exposed = true;
   lua_pushboolean(L, lua_pushthread(L) || is_top);
   return 2;
 }

@@ -1,6 +1,7 @@
 /* lull.event and lull.future: a flag that tasks wait for, without and with a value. */
+#include "bindings/core/choice.h"
 #include "bindings/core/object.h"
-#include "bindings/modules.h"
+#include "bindings/core/openers.h"
 #include "runtime/base/values.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/wait.h"
@@ -31,13 +32,6 @@ static int push_is_set(lua_State *L, const Flag *flag) {
   return 1;
 }
 
-static int wait_for_flag(lua_State *L, Flag *flag, const WaitKind *kind) {
-  Task *task = wait_enter(L);
-  if (flag->is_set) return kind->finish != NULL ? kind->finish(L, task) : 0;
-  wait_in_line(task, &flag->waiters);
-  return wait_suspend(L, task, kind, flag);
-}
-
 static int event_set(lua_State *L) {
   set_flag(object_check(L, 1, &event_type));
   return 0;
@@ -51,9 +45,23 @@ static int event_clear(lua_State *L) {
 
 static int event_is_set(lua_State *L) { return push_is_set(L, object_check(L, 1, &event_type)); }
 
+/* It counts even if the event has been cleared again by now. */
+static int finish_event(lua_State *L, Task *task) {
+  (void)L, (void)task;
+  return 0;
+}
+
+static const WaitKind event_kind = {.name = "an event", .finish = finish_event};
+
 static int event_wait(lua_State *L) {
-  static const WaitKind kind = {.name = "an event"};
-  return wait_for_flag(L, object_check(L, 1, &event_type), &kind);
+  Flag *event = object_check(L, 1, &event_type);
+  Task *task = wait_enter(L);
+  return event->is_set ? 0 : wait_on(L, task, &event->waiters, &event_kind, event);
+}
+
+static int event_select(lua_State *L, int index, Choice *choice) {
+  Flag *event = lua_touserdata(L, index);
+  return event->is_set ? 0 : select_wait(choice, &event->waiters, &event_kind, event);
 }
 
 /* Settles the future with the value on top, unless it is settled. */
@@ -82,18 +90,31 @@ static int future_reject(lua_State *L) {
   return settle(L, future, true);
 }
 
-static int push_outcome(lua_State *L, Task *task) {
-  (void)task;
-  Flag *future = lua_touserdata(L, 1);
+static int push_outcome(lua_State *L, int index) {
+  Flag *future = lua_touserdata(L, index);
   future->was_awaited = true;
-  lua_getiuservalue(L, 1, 1);
+  lua_getiuservalue(L, index, 1);
   if (future->is_rejected) failure_raise(L);
   return values_unpack(L);
 }
 
+static int finish_future(lua_State *L, Task *task) {
+  return push_outcome(L, task->wait.fired->index);
+}
+
+static const WaitKind future_kind = {.name = "a future", .finish = finish_future};
+
 static int future_await(lua_State *L) {
-  static const WaitKind kind = {.name = "a future", .finish = push_outcome};
-  return wait_for_flag(L, object_check(L, 1, &future_type), &kind);
+  Flag *future = object_check(L, 1, &future_type);
+  Task *task = wait_enter(L);
+  if (future->is_set) return push_outcome(L, 1);
+  return wait_on(L, task, &future->waiters, &future_kind, future);
+}
+
+static int future_select(lua_State *L, int index, Choice *choice) {
+  Flag *future = lua_touserdata(L, index);
+  if (future->is_set) return push_outcome(L, index);
+  return select_wait(choice, &future->waiters, &future_kind, future);
 }
 
 static int future_done(lua_State *L) { return push_is_set(L, object_check(L, 1, &future_type)); }
@@ -117,8 +138,12 @@ static const luaL_Reg future_methods[] = {{"resolve", future_resolve},
                                           {"done", future_done},
                                           {NULL, NULL}};
 static const luaL_Reg future_metamethods[] = {{"__gc", future_finalize}, {NULL, NULL}};
-static const ObjectType event_type = {"lull.Event", event_methods, NULL};
-static const ObjectType future_type = {"lull.Future", future_methods, future_metamethods};
+static const ObjectType event_type = {
+    .name = "lull.Event", .methods = event_methods, .select = event_select};
+static const ObjectType future_type = {.name = "lull.Future",
+                                       .methods = future_methods,
+                                       .metamethods = future_metamethods,
+                                       .select = future_select};
 
 static int new_event(lua_State *L) { return push_flag(L, &event_type, 0); }
 

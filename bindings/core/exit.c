@@ -5,8 +5,8 @@
 
 #include "bindings/core/arguments.h"
 #include "runtime/base/traceback.h"
-#include "runtime/diagnostics/monitor.h"
 #include "runtime/scheduler/group.h"
+#include "runtime/scheduler/run.h"
 
 static int check_status(lua_State *L, lua_Integer least, lua_Integer most) {
   if (lua_isboolean(L, 1)) return lua_toboolean(L, 1) ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -28,9 +28,7 @@ static _Noreturn void close_busy_state(lua_State *L, Loop *loop, int status) {
   Allocator allocator = {0};
   allocator.allocate = lua_getallocf(L, &allocator.data);
   lua_setallocf(L, allocate_only, &allocator);
-  if (loop->root != NULL) monitor_stop(loop);
-  loop->is_abandoned = true;
-  loop->current = NULL;
+  loop_abandon(loop);
   lua_close(L);
   loop_exit_now(status);
 }
@@ -38,8 +36,7 @@ static _Noreturn void close_busy_state(lua_State *L, Loop *loop, int status) {
 /* With nothing in flight this is Lua's own exit, which runs a host's `atexit` handlers. */
 void exit_process(lua_State *L, int status, bool close_state) {
   Loop *loop = loop_find(L);
-  bool is_busy =
-      loop->is_worker || loop->root != NULL || (loop->uv != NULL && uv_loop_alive(loop->uv));
+  bool is_busy = loop_is_busy(loop);
   loop_run_exit_hooks(loop);
   if (is_busy && close_state) close_busy_state(L, loop, status);
   if (is_busy) loop_exit_now(status);
@@ -55,10 +52,10 @@ int exit_at_once(lua_State *L) {
 int exit_after_cleanup(lua_State *L) {
   int status = check_status(L, 0, UCHAR_MAX);
   Loop *loop = loop_of(L);
-  if (loop->is_worker) raise_misuse(L, "'exit' cannot be called in a worker, which has no loop");
-  if (loop->root == NULL) exit_process(L, status, true);
-  loop_request_exit(loop, status);
-  if (loop->current == NULL) return 0;
-  scope_push_cancellation(L, &loop->root->block.scope);
+  loop_refuse_in_worker(L, loop, "exit", "be called");
+  if (loop_root(loop) == NULL) exit_process(L, status, true);
+  loop_request_exit(loop, status, false);
+  if (loop_current(loop) == NULL) return 0;
+  scope_push_cancellation(L, &loop_root(loop)->block.scope);
   return lua_error(L);
 }

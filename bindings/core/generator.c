@@ -1,8 +1,8 @@
 /* lull.generator: a coroutine as an iterator, which can be unwound. */
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
+#include "bindings/core/openers.h"
 #include "bindings/core/resume.h"
-#include "bindings/modules.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/hook.h"
@@ -90,20 +90,22 @@ static int close_generator(lua_State *L) {
     finish(L, 1);
     return 0;
   }
-  interject(loop_of(L), begin_step(L, generator), raise_exit);
+  hook_throw_into(loop_of(L), begin_step(L, generator), raise_exit);
   return resume_thread(L, 0, &resumer);
 }
 
 static const luaL_Reg methods[] = {{"close", close_generator}, {NULL, NULL}};
 static const luaL_Reg metamethods[] = {
     {"__call", next}, {"__close", close_generator}, {NULL, NULL}};
-static const ObjectType generator_type = {"lull.Generator", methods, metamethods};
+static const ObjectType generator_type = {
+    .name = "lull.Generator", .methods = methods, .metamethods = metamethods};
 
 static int new_generator(lua_State *L) {
   argument_callable(L, 1);
   int count = lua_gettop(L) - 1;
   object_new(L, &generator_type, sizeof(Generator), 1);
   lua_State *thread = resume_new_thread(L, 1, true);
+  hook_pass_on(L, loop_of(L));
   if (!lua_checkstack(thread, count)) raise_misuse(L, "too many arguments for a generator");
   lua_setiuservalue(L, -2, 1);
   lua_replace(L, 1);

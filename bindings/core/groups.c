@@ -38,15 +38,14 @@ static const WaitKind children_wait = {
 static int finish_waiting(lua_State *L, Task *task) {
   Group *group = lua_touserdata(L, GROUP);
   if (list_is_empty(&group->children)) return leave(L, task, group->cut_short);
-  wait_in_line(task, &group->waiters);
-  return wait_suspend(L, task, &children_wait, group);
+  return wait_on(L, task, &group->waiters, &children_wait, group);
 }
 
 /* Leaving a group is a wait even when no child is left; but a combinator has just waited. */
 static bool owes_a_turn(Group *group) {
   const Scope *scope = &group->block.scope;
   if (scope->kind == SCOPE_JOBS || !list_is_empty(&group->children)) return false;
-  return scope->parent->cancelled_by != NULL || --group->loop->budget < 0;
+  return scope->parent->cancelled_by != NULL || wait_exhausts_budget(group->loop);
 }
 
 static void take_error(lua_State *L, Group *group) {
@@ -107,4 +106,4 @@ static int method_cancel(lua_State *L) {
 
 static const luaL_Reg methods[] = {
     {"spawn", method_spawn}, {"cancel", method_cancel}, {NULL, NULL}};
-const ObjectType group_type = {"lull.Group", methods, NULL};
+const ObjectType group_type = {.name = "lull.Group", .methods = methods};

@@ -20,7 +20,7 @@ struct lull_Call {
  * raise, so the ticket lies in the registry under its task until the task's next call or its end.
  */
 typedef struct Ticket {
-  Watcher watcher;
+  Clause task_end;
   Task *task;
   lull_Call *call;
   bool has_started;
@@ -52,9 +52,9 @@ static void surrender(Ticket *ticket) {
   ticket->call = NULL;
 }
 
-static bool on_task_end(Watcher *watcher) {
-  Ticket *ticket = CONTAINER_OF(watcher, Ticket, watcher);
-  lua_State *L = ticket->task->loop->scratch;
+static bool on_task_end(Clause *clause) {
+  Ticket *ticket = clause->subject;
+  lua_State *L = loop_scratch(ticket->task->loop);
   surrender(ticket);
   lua_pushnil(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, ticket->task);
@@ -72,14 +72,15 @@ static int finalize(lua_State *L) {
 
 static Ticket *new_ticket(lua_State *L, Task *task) {
   Ticket *ticket = lua_newuserdatauv(L, sizeof *ticket, 0);
-  *ticket = (Ticket){.watcher.ended = on_task_end, .task = task};
+  *ticket = (Ticket){.task = task};
   if (luaL_newmetatable(L, "lull.Ticket")) {
     lua_pushcfunction(L, finalize);
     lua_setfield(L, -2, "__gc");
   }
   lua_setmetatable(L, -2);
   lua_rawsetp(L, LUA_REGISTRYINDEX, task);
-  task_watch(task, &ticket->watcher);
+  static const WaitKind kind = {.observe = on_task_end};
+  wait_observe(&task->awaiters, &ticket->task_end, &kind, ticket);
   return ticket;
 }
 
@@ -94,15 +95,15 @@ static Ticket *empty_ticket(lua_State *L, Task *task) {
 }
 
 static int finish(lua_State *L, Task *task) {
-  Ticket *ticket = task->wait.subject;
+  Ticket *ticket = wait_subject(task);
   const lull_Call *call = ticket->call;
   int count = call->operation->finish != NULL ? call->operation->finish(L, call->data) : 0;
   surrender(ticket);
   return count;
 }
 
-static void undo(Task *task) {
-  Ticket *ticket = task->wait.subject;
+static void undo(Clause *clause) {
+  Ticket *ticket = clause->subject;
   const lull_Call *call = ticket->call;
   if (call->operation->cancel != NULL) call->operation->cancel(call->data);
   surrender(ticket);
@@ -117,17 +118,16 @@ int lull_wait(lua_State *L, const lull_Operation *operation) {
   Loop *loop = loop_find(L);
   if (loop == NULL) raise_misuse(L, "'%s' needs lull, which is not open", operation->name);
   if (!wait_is_possible(L, loop)) wait_refuse(L, loop, operation->name);
-  Task *task = wait_enter_checked(L, loop->current);
+  Task *task = wait_enter_checked(L, loop_current(loop));
   Ticket *ticket = empty_ticket(L, task);
   lull_Call *call = ticket->call = malloc(sizeof *call);
   if (call == NULL) raise_out_of_memory(L);
   *call = (lull_Call){.completion.deliver = deliver,
-                      .inbox = inbox_retain(loop->inbox),
+                      .inbox = inbox_retain(loop_inbox(loop)),
                       .operation = operation,
                       .references = 2};
   list_init(&call->waiters);
   call->data = operation->start(L, call);
   ticket->has_started = true;
-  wait_in_line(task, &call->waiters);
-  return wait_suspend(L, task, &kind, ticket);
+  return wait_on(L, task, &call->waiters, &kind, ticket);
 }

@@ -8,10 +8,12 @@
 #include "bindings/core/run.h"
 #include "bindings/lull.h"
 #include "runtime/base/error_object.h"
-#include "runtime/diagnostics/monitor.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/group.h"
+#include "runtime/scheduler/hook.h"
+#include "runtime/scheduler/run.h"
 #include "runtime/scheduler/task.h"
+#include "runtime/scheduler/turn.h"
 
 typedef struct Attachment {
   uv_poll_t poll;
@@ -23,14 +25,13 @@ typedef struct Attachment {
   void *data;
 } Attachment;
 
-/* Its one user value is `thread`, which has the run on its stack. Between steps the monitor takes
- * the loop to be asleep. */
+/* Its one user value is `thread`, which has the run on its stack. */
 typedef struct HostedRun {
   const ObjectType *type;
   Loop *loop; /* NULL once finished */
   lua_State *thread;
   Attachment *attachment;
-  bool host_wakes_tasks, is_stepping;
+  bool is_stepping;
 } HostedRun;
 
 static const char run_key = 0;
@@ -41,8 +42,6 @@ static HostedRun *find_run(lua_State *L) {
   lua_pop(L, 1);
   return run != NULL && run->loop != NULL ? run : NULL;
 }
-
-static bool has_tasks(const HostedRun *run) { return !list_is_empty(&run->loop->root->children); }
 
 static void on_handle_closed(uv_handle_t *handle) {
   Attachment *attachment = handle->data;
@@ -61,62 +60,36 @@ static Loop *take_back_loop(HostedRun *run) {
   Loop *loop = run->loop;
   run->loop = NULL;
   detach(run);
-  loop->waiting[SOURCE_NONE] -= run->host_wakes_tasks;
-  inbox_keep_alive(loop->inbox, false);
-  monitor_sleep_end(loop);
   return loop;
 }
 
-/* Closes the task's blocks, and passes the children of its groups on to `root`. */
-static void drop_task(Task *task, Group *root) {
-  list_remove(&task->sibling);
-  timers_stop(&task->loop->timers, &task->wait.timer);
-  while (task->scope != &task->own_scope) {
-    if (!scope_is_group(task->scope)) {
-      block_leave(task);
-      continue;
-    }
-    Group *group = group_of_scope(task->scope);
-    for (Link *child; (child = group->children.next) != &group->children;) {
-      list_remove(child);
-      list_append(&root->children, child);
-    }
-    group_close(group);
-  }
-}
-
-/* The state is closing with the run unfinished. Its tasks are dropped where they wait. Later
- * finalizers may still wake or cancel them, so they keep nothing that the loop frees. */
+/* The state is closing, perhaps with the run unfinished. */
 static int finalize(lua_State *L) {
   HostedRun *run = lua_touserdata(L, 1);
-  if (run->loop == NULL || run->loop->is_abandoned) return 0;
-  Loop *loop = take_back_loop(run);
-  loop_stop(loop);
-  loop->is_closed = true;
-  while (!list_is_empty(&loop->root->children))
-    drop_task(CONTAINER_OF(loop->root->children.next, Task, sibling), loop->root);
-  group_close(loop->root);
+  if (run->loop != NULL) loop_drop_tasks(take_back_loop(run));
   return 0;
 }
 
 static int begin_on_thread(lua_State *L) {
   Loop *loop = loop_find(L);
-  LoopOptions options;
+  RunOptions options;
   int first = run_check_arguments(L, &options);
-  if (options.virtual_time) return luaL_error(L, "a run that the host drives has no virtual time");
+  if (options.loop.virtual_time)
+    return luaL_error(L, "a run that the host drives has no virtual time");
   run_begin(L, loop, &options, first);
   return 1;
 }
 
 static int start(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
-  static const ObjectType type = {"lull.HostedRun", NULL, metamethods};
+  static const ObjectType type = {.name = "lull.HostedRun", .metamethods = metamethods};
   int count = lua_gettop(L);
   luaL_requiref(L, "lull", luaopen_lull, false);
   HostedRun *run = object_new(L, &type, sizeof *run, 1);
   run->thread = lua_newthread(L);
+  hook_pass_on(L, loop_find(L));
   lua_setiuservalue(L, -2, 1);
-  if (loop_find(L)->host != NULL) return luaL_error(L, "lull_start: a run is under way");
+  if (loop_has_started(loop_find(L))) return luaL_error(L, "lull_start: a run is under way");
   lua_rawsetp(L, LUA_REGISTRYINDEX, &run_key);
   function_push(L, "lull_start", begin_on_thread, 0);
   lua_insert(L, 1);
@@ -137,22 +110,16 @@ int lull_start(lua_State *L, int count, int flags) {
   lua_insert(L, -count - 1);
   int status = lua_pcall(L, count, 0, 0);
   if (status != LUA_OK) return status;
-  HostedRun *run = find_run(L);
-  run->host_wakes_tasks = (flags & LULL_HOST_WAKES_TASKS) != 0;
-  run->loop->waiting[SOURCE_NONE] += run->host_wakes_tasks;
-  inbox_keep_alive(run->loop->inbox, true);
-  monitor_sleep_begin(run->loop);
+  loop_give_to_host(find_run(L)->loop, (flags & LULL_HOST_WAKES_TASKS) != 0);
   return LUA_OK;
 }
 
 static bool step(HostedRun *run) {
   if (run->is_stepping) return true;
   run->is_stepping = true;
-  monitor_sleep_end(run->loop);
-  if (has_tasks(run)) loop_step(run->loop);
-  monitor_sleep_begin(run->loop);
+  if (loop_has_tasks(run->loop)) loop_step(run->loop);
   run->is_stepping = false;
-  return has_tasks(run);
+  return loop_has_tasks(run->loop);
 }
 
 int lull_step(lua_State *L) {
@@ -162,11 +129,11 @@ int lull_step(lua_State *L) {
 
 int lull_descriptor(lua_State *L) {
   const HostedRun *run = find_run(L);
-  return run != NULL ? uv_backend_fd(run->loop->uv) : -1;
+  return run != NULL ? uv_backend_fd(loop_uv(run->loop)) : -1;
 }
 
 static int timeout_of(const HostedRun *run) {
-  return has_tasks(run) ? loop_step_timeout(run->loop) : 0;
+  return loop_has_tasks(run->loop) ? loop_step_timeout(run->loop) : 0;
 }
 
 int lull_timeout(lua_State *L) {
@@ -217,20 +184,20 @@ int lull_attach(lua_State *L, uv_loop_t *loop, void (*ended)(void *data), void *
 
 void lull_cancel(lua_State *L) {
   const HostedRun *run = find_run(L);
-  if (run != NULL) scope_cancel(&run->loop->root->block.scope);
+  if (run != NULL) scope_cancel(&loop_root(run->loop)->block.scope);
 }
 
 static int finish(lua_State *L) {
   HostedRun *run = find_run(L);
   if (run == NULL) return luaL_error(L, "lull_finish: no run has been started");
-  if (has_tasks(run) || run->is_stepping)
+  if (loop_has_tasks(run->loop) || run->is_stepping)
     return luaL_error(L, "lull_finish: tasks are still running");
   lua_xmove(run->thread, L, 1);
   Loop *loop = take_back_loop(run);
   if (run_end(L, loop)) failure_raise(L);
-  if (loop->exit_status >= 0)
+  if (loop_exit_status(loop) >= 0)
     error_object_raise(L, "cancelled", "the run was cancelled, to exit with status %d",
-                       loop->exit_status);
+                       loop_exit_status(loop));
   return run_push_results(L, 1);
 }
 
@@ -241,5 +208,5 @@ int lull_finish(lua_State *L) {
 
 int lull_exit_status(lua_State *L) {
   const Loop *loop = loop_find(L);
-  return loop != NULL ? loop->exit_status : -1;
+  return loop != NULL ? loop_exit_status(loop) : -1;
 }

@@ -1,12 +1,12 @@
 /* lull.tasks, lull.dump and lull.stats. */
+#include "bindings/core/openers.h"
 #include "bindings/core/tasks.h"
-#include "bindings/modules.h"
-#include "bindings/workers/workers.h"
 #include "runtime/diagnostics/dump.h"
-#include "runtime/diagnostics/monitor.h"
+#include "runtime/diagnostics/lag.h"
+#include "runtime/diagnostics/stall.h"
 
 static int list_tasks(lua_State *L) {
-  tasks_push_list(L, loop_of(L)->root);
+  tasks_push_list(L, loop_root(loop_of(L)));
   return 1;
 }
 
@@ -25,20 +25,24 @@ static void push_lag(lua_State *L, LagSummary lag) {
 
 static int stats(lua_State *L) {
   const Loop *loop = loop_of(L);
+  LoopCounts counts = loop_count(loop);
   lua_createtable(L, 0, 6);
-  field_set_integer(L, "tasks", (lua_Integer)loop->tasks);
-  field_set_integer(L, "switches", loop->root != NULL ? (lua_Integer)loop->switches : 0);
-  field_set_integer(L, "timers", (lua_Integer)loop->timers.count);
-  field_set_integer(L, "blocked", (lua_Integer)monitor_count_stalls(loop));
-  push_lag(L, monitor_lag(loop));
+  field_set_integer(L, "tasks", (lua_Integer)counts.tasks);
+  field_set_integer(L, "switches", (lua_Integer)counts.switches);
+  field_set_integer(L, "timers", (lua_Integer)counts.timers);
+  field_set_integer(L, "blocked", (lua_Integer)stall_count(loop));
+  push_lag(L, lag_summarize(loop));
   lua_setfield(L, -2, "lag");
-  workers_push_stats(L);
+  lua_pushvalue(L, lua_upvalueindex(3));
+  lua_call(L, 0, 1);
   lua_setfield(L, -2, "threads");
   return 1;
 }
 
-void register_inspection(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"tasks", list_tasks}, {"dump", dump}, {"stats", stats}, {NULL, NULL}};
+void register_inspection(lua_State *L, lua_CFunction thread_stats) {
+  static const luaL_Reg functions[] = {{"tasks", list_tasks}, {"dump", dump}, {NULL, NULL}};
   functions_register(L, functions);
+  lua_pushcfunction(L, thread_stats);
+  function_push(L, "stats", stats, 1);
+  lua_setfield(L, -2, "stats");
 }

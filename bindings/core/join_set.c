@@ -8,7 +8,7 @@
 typedef enum Policy { STOP_ON_FAILURE, STOP_ON_ANY, STOP_ON_NONE, LEAVE_OPEN } Policy;
 
 typedef struct Entry {
-  Watcher watcher;
+  Clause clause; /* observes the end of the task; its subject is this entry */
   struct JoinSet *set;
   Task *task;
   int nth_to_end; /* the index of the entry that was the nth to end, where this is the nth entry */
@@ -37,8 +37,8 @@ static void cancel_all(JoinSet *set) {
   for (int index = 0; index < set->count; index++) task_cancel(set->entries[index].task);
 }
 
-static bool on_end(Watcher *watcher) {
-  Entry *entry = CONTAINER_OF(watcher, Entry, watcher);
+static bool on_end(Clause *clause) {
+  Entry *entry = CONTAINER_OF(clause, Entry, clause);
   JoinSet *set = entry->set;
   bool is_watched = set->policy != LEAVE_OPEN || !list_is_empty(&set->waiters);
   set->entries[set->ended++].nth_to_end = (int)(entry - set->entries);
@@ -47,14 +47,17 @@ static bool on_end(Watcher *watcher) {
     cancel_all(set);
   if (set->ended >= set->wanted) wait_wake_all(&set->waiters, 0);
   if (set->ended == set->count)
-    luaL_unref(entry->task->loop->scratch, LUA_REGISTRYINDEX, set->slot);
+    luaL_unref(loop_scratch(entry->task->loop), LUA_REGISTRYINDEX, set->slot);
   return is_watched;
 }
 
+static const WaitKind entry_kind = {.observe = on_end};
+
 const Task *join_set_owner(const Task *job) {
-  for (Watcher *watcher = job->watchers; watcher != NULL; watcher = watcher->next) {
-    if (watcher->ended != on_end) continue;
-    const Entry *entry = CONTAINER_OF(watcher, Entry, watcher);
+  for (Link *link = job->awaiters.previous; link != &job->awaiters; link = link->previous) {
+    const Clause *clause = CONTAINER_OF(link, Clause, link);
+    if (clause->kind != &entry_kind) continue;
+    const Entry *entry = clause->subject;
     const JoinSet *set = entry->set;
     if (set->policy == LEAVE_OPEN && entry->was_new && !task_has_ended(set->owner))
       return set->owner;
@@ -63,7 +66,7 @@ const Task *join_set_owner(const Task *job) {
 }
 
 /* set:wait(count) waits until that many jobs have ended. Its waiters all want the same count.
- * A waiter that is cancelled stops the jobs itself: an `undo` would recurse through their rosters.
+ * A waiter that is cancelled stops the jobs itself: an `undo` would recurse through their sets.
  */
 static int method_wait(lua_State *L) {
   static const WaitKind kind = {.name = "its jobs"};
@@ -72,8 +75,7 @@ static int method_wait(lua_State *L) {
   Task *task = wait_enter(L);
   if (set->ended >= wanted) return 0;
   set->wanted = wanted;
-  wait_in_line(task, &set->waiters);
-  return wait_suspend(L, task, &kind, set);
+  return wait_on(L, task, &set->waiters, &kind, set);
 }
 
 /* set:ended(n) gives the index of the job that was the nth to end. */
@@ -90,8 +92,7 @@ static int finish_stop(lua_State *L, Task *task) {
   JoinSet *set = lua_touserdata(L, 1);
   if (set->ended == set->count) return 0;
   if (list_is_empty(&set->waiters)) set->wanted = set->count;
-  wait_in_line(task, &set->waiters);
-  return wait_suspend(L, task, &stop_wait, set);
+  return wait_on(L, task, &set->waiters, &stop_wait, set);
 }
 
 static const WaitKind stop_wait = {
@@ -104,7 +105,7 @@ static int method_stop(lua_State *L) {
   if (set->ended == set->count) return 0;
   Loop *loop = loop_of(L);
   if (!wait_is_possible(L, loop)) wait_refuse(L, loop, "close"); /* of as_completed's iterator */
-  return finish_stop(L, loop->current);
+  return finish_stop(L, loop_current(loop));
 }
 
 /* Pushes the failure of the nth job to end, if nobody has had it. */
@@ -145,15 +146,16 @@ static const luaL_Reg methods[] = {{"wait", method_wait},
                                    {"settle", method_settle},
                                    {NULL, NULL}};
 static const luaL_Reg metamethods[] = {{"__close", method_settle}, {NULL, NULL}};
-static const ObjectType join_set_type = {"lull.JoinSet", methods, metamethods};
+static const ObjectType join_set_type = {
+    .name = "lull.JoinSet", .methods = methods, .metamethods = metamethods};
 
 static void follow(JoinSet *set) {
   for (int index = 0; index < set->count; index++) {
     Entry *entry = &set->entries[index];
     if (task_has_ended(entry->task))
-      on_end(&entry->watcher);
+      on_end(&entry->clause);
     else
-      task_watch(entry->task, &entry->watcher);
+      wait_observe(&entry->task->awaiters, &entry->clause, &entry_kind, entry);
   }
 }
 
@@ -172,8 +174,7 @@ int join_set_new(lua_State *L) {
   for (int index = 0; index < set->count; index++) {
     lua_rawgeti(L, 1, index + 1);
     Task *task = object_check(L, -1, &task_type);
-    set->entries[index] = (Entry){
-        .watcher.ended = on_end, .set = set, .task = task, .was_new = task->state == TASK_NEW};
+    set->entries[index] = (Entry){.set = set, .task = task, .was_new = task->state == TASK_NEW};
     lua_pop(L, 1);
   }
   lua_pushvalue(L, 1);

@@ -1,10 +1,10 @@
-/* A set follows the jobs of one combinator, and remembers the order in which they end. */
+/* A join set follows the jobs of one combinator, and remembers the order in which they end. */
 #ifndef LULL_BINDINGS_CORE_JOIN_SET_H
 #define LULL_BINDINGS_CORE_JOIN_SET_H
 
 #include "runtime/scheduler/task.h"
 
-/* set(tasks, policy). The policy says which end of a job cancels the others: "failure", "any",
+/* join_set(tasks, policy). The policy says which end of a job cancels the others: "failure", "any",
  * or "none"; or "open", which is "none" for an owner that may never look. */
 int join_set_new(lua_State *L);
 

@@ -2,7 +2,7 @@
  * that is released goes straight to the first waiter, so no newcomer can overtake it. */
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
-#include "bindings/modules.h"
+#include "bindings/core/openers.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/wait.h"
 
@@ -49,7 +49,7 @@ static int return_guard(lua_State *L, Task *task) {
   return 1;
 }
 
-static Task *lock_holder(const Task *waiter) { return ((Permits *)waiter->wait.subject)->holder; }
+static Task *lock_holder(const Clause *clause) { return ((Permits *)clause->subject)->holder; }
 
 static const WaitKind lock_wait = {
     .name = "a lock", .hands_over = true, .finish = return_guard, .holder = lock_holder};
@@ -58,7 +58,7 @@ static const WaitKind permit_wait = {
 
 /* The guard is made first, so that nothing can fail once the permit is taken. */
 static bool push_guard_and_take(lua_State *L, Permits *permits) {
-  Task *task = loop_of(L)->current;
+  Task *task = loop_current(loop_of(L));
   if (is_held_by(permits, task))
     raise_misuse(L, "'%s': this task already holds the lock", function_name(L));
   object_new(L, &guard_type, sizeof(Guard), 1);
@@ -75,8 +75,8 @@ static int give_back(lua_State *L, Permits *permits) {
     raise_misuse(L, "'release': the semaphore already has its permit");
   if (permits->free == permits->total)
     raise_misuse(L, "'release': the semaphore has all its %I permits", permits->total);
-  Task *waiter = wait_first(&permits->waiters);
-  set_holder(L, permits, waiter);
+  Clause *waiter = wait_first(&permits->waiters);
+  set_holder(L, permits, waiter != NULL ? waiter->task : NULL);
   if (waiter != NULL)
     wait_wake(waiter, 0);
   else
@@ -95,8 +95,7 @@ static int method_acquire(lua_State *L) {
   Permits *permits = check_permits(L);
   Task *task = wait_enter(L);
   if (push_guard_and_take(L, permits)) return return_guard(L, task);
-  wait_in_line(task, &permits->waiters);
-  return wait_suspend(L, task, is_lock(permits) ? &lock_wait : &permit_wait, permits);
+  return wait_on(L, task, &permits->waiters, is_lock(permits) ? &lock_wait : &permit_wait, permits);
 }
 
 static int method_try_acquire(lua_State *L) {
@@ -107,7 +106,7 @@ static int method_try_acquire(lua_State *L) {
 
 static int method_release(lua_State *L) {
   Permits *permits = check_permits(L);
-  if (is_lock(permits) && !is_held_by(permits, loop_of(L)->current))
+  if (is_lock(permits) && !is_held_by(permits, loop_current(loop_of(L))))
     raise_misuse(L, "'release': this task does not hold the lock");
   return give_back(L, permits);
 }
@@ -136,9 +135,9 @@ static const luaL_Reg lock_methods[] = {{"locked", method_locked},
                                         {"release", method_release},
                                         {NULL, NULL}};
 static const luaL_Reg guard_metamethods[] = {{"__close", close_guard}, {NULL, NULL}};
-static const ObjectType lock_type = {"lull.Lock", lock_methods, NULL};
-static const ObjectType semaphore_type = {"lull.Semaphore", lock_methods + 1, NULL};
-static const ObjectType guard_type = {"lull.Guard", NULL, guard_metamethods};
+static const ObjectType lock_type = {.name = "lull.Lock", .methods = lock_methods};
+static const ObjectType semaphore_type = {.name = "lull.Semaphore", .methods = lock_methods + 1};
+static const ObjectType guard_type = {.name = "lull.Guard", .metamethods = guard_metamethods};
 
 static int push_permits(lua_State *L, const ObjectType *type, lua_Integer count) {
   Permits *permits = object_new(L, type, sizeof *permits, 1);

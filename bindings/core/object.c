@@ -3,34 +3,12 @@
 #include <string.h>
 
 #include "bindings/core/arguments.h"
-#include "runtime/scheduler/loop.h"
 
 /* Each call of a method looks in two tables. Sized by Lua, they would be full of collisions. */
 #define SPARSE_SIZE 64
 
-void function_push(lua_State *L, const char *name, lua_CFunction function, int extra) {
-  lua_pushlightuserdata(L, loop_find(L));
-  lua_pushstring(L, name);
-  lua_rotate(L, -extra - 2, 2);
-  lua_pushcclosure(L, function, extra + 2);
-}
-
-void functions_register(lua_State *L, const luaL_Reg *functions) {
-  for (; functions != NULL && functions->name != NULL; functions++) {
-    function_push(L, functions->name, functions->func, 0);
-    lua_setfield(L, -2, functions->name);
-  }
-}
-
-static int return_all(lua_State *L, int status, lua_KContext context) {
-  (void)status, (void)context;
-  return lua_gettop(L);
-}
-
-int function_call(lua_State *L) {
-  lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
-  return lua_gettop(L);
-}
+/* Under this key, a metatable holds its ObjectType. */
+static const char type_key = 0;
 
 void field_set_integer(lua_State *L, const char *key, lua_Integer value) {
   lua_pushinteger(L, value);
@@ -59,6 +37,8 @@ static void build_metatable(lua_State *L, const ObjectType *type) {
   functions_register(L, type->metamethods);
   lua_pushstring(L, type->name);
   lua_setfield(L, -2, "__name");
+  lua_pushlightuserdata(L, (void *)type);
+  lua_rawsetp(L, -2, &type_key);
   lua_pushstring(L, type->name);
   lua_setfield(L, -2, "__metatable");
   lua_createtable(L, 0, SPARSE_SIZE);
@@ -94,6 +74,14 @@ void object_push_methods(lua_State *L, const ObjectType *type) {
   push_metatable(L, type);
   lua_getfield(L, -1, "methods");
   lua_remove(L, -2);
+}
+
+const ObjectType *object_type_of(lua_State *L, int index) {
+  if (!lua_getmetatable(L, index)) return NULL;
+  lua_rawgetp(L, -1, &type_key);
+  const ObjectType *type = lua_touserdata(L, -1);
+  lua_pop(L, 2);
+  return type != NULL && object_test(L, index, type) != NULL ? type : NULL;
 }
 
 static bool has_method(const ObjectType *type, const char *name) {

@@ -1,13 +1,15 @@
-/* lull.queue and lull.select. An item goes straight to a task that waits for one, and a task that
+/* lull.queue. An item goes straight to a task that waits for one, and a task that
  * waits to put has its item taken from it, so getters wait only on an empty queue, putters only on
  * a full one, and no newcomer can overtake either. */
-#include <limits.h>
+#include "bindings/core/queue.h"
+
 #include <string.h>
 
 #include "bindings/core/arguments.h"
+#include "bindings/core/choice.h"
 #include "bindings/core/object.h"
+#include "bindings/core/openers.h"
 #include "bindings/core/store.h"
-#include "bindings/modules.h"
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/wait.h"
@@ -24,10 +26,8 @@ typedef struct Queue {
 
 enum { OUTCOME_SERVED, OUTCOME_CLOSED };
 
-/* The stack of `put`. */
+/* The stack of `put`. In a select, the same three values lie further up. */
 enum { QUEUE = 1, ITEM, PRIORITY };
-
-static const ObjectType queue_type;
 
 static _Noreturn void raise_closed(lua_State *L) {
   error_object_raise(L, "closed", "the queue is closed");
@@ -54,16 +54,12 @@ static int finish_next_item(lua_State *L, Task *task) {
   return 1;
 }
 
-static int finish_select(lua_State *L, Task *task) { return finish_get(L, task) + 1; }
-
 static const WaitKind put_wait = {
     .name = "room in a queue", .hands_over = true, .finish = finish_put};
 static const WaitKind get_wait = {
     .name = "an item from a queue", .hands_over = true, .finish = finish_get};
 static const WaitKind items_wait = {
     .name = "an item from a queue", .hands_over = true, .finish = finish_next_item};
-static const WaitKind select_wait = {
-    .name = "an item from any of several queues", .hands_over = true, .finish = finish_select};
 static const WaitKind join_wait = {
     .name = "the items of a queue to be done",
     .help = "`join` returns once `task_done` has been called for each item that was put"};
@@ -81,28 +77,22 @@ static Queue *check_put(lua_State *L) {
   return queue;
 }
 
-static void hand_over(lua_State *L, Task *getter) {
-  bool names_queue = getter->wait.kind == &select_wait;
-  if (names_queue) lua_pushvalue(L, QUEUE);
-  lua_pushvalue(L, ITEM);
-  lua_xmove(L, getter->active, names_queue ? 2 : 1);
-  wait_wake(getter, OUTCOME_SERVED);
-}
-
-/* Returns false if the queue is full. */
-static bool offer(lua_State *L, Queue *queue) {
+/* Offers the item of the put whose three values begin at `index`. False if the queue is full. */
+static bool offer(lua_State *L, int index, Queue *queue) {
   Store *store = &queue->store;
   while (store->count == store->capacity && store->count < queue->maxsize)
-    store_grow(L, QUEUE, store);
+    store_grow(L, index, store);
   if (queue->is_closed) raise_closed(L);
   if (store->count == queue->maxsize) return false;
   queue->unfinished++;
-  Task *getter = wait_first(&queue->getters);
+  Clause *getter = wait_first(&queue->getters);
   if (getter != NULL) {
-    hand_over(L, getter);
+    lua_pushvalue(L, index + 1);
+    lua_xmove(L, getter->task->active, 1);
+    wait_wake(getter, OUTCOME_SERVED);
   } else {
-    int slot = store_open_slot(L, QUEUE, store, priority_at(L, PRIORITY, queue));
-    lua_pushvalue(L, ITEM);
+    int slot = store_open_slot(L, index, store, priority_at(L, index + 2, queue));
+    lua_pushvalue(L, index + 1);
     lua_rawseti(L, -2, slot);
   }
   return true;
@@ -111,22 +101,23 @@ static bool offer(lua_State *L, Queue *queue) {
 static int method_put(lua_State *L) {
   Queue *queue = check_put(L);
   Task *task = wait_enter_on(L, queue->loop);
-  if (offer(L, queue)) return 0;
+  if (offer(L, QUEUE, queue)) return 0;
   lua_settop(L, PRIORITY);
-  wait_in_line(task, &queue->putters);
-  return wait_suspend(L, task, &put_wait, queue);
+  return wait_on(L, task, &queue->putters, &put_wait, queue);
 }
 
 static int method_try_put(lua_State *L) {
-  lua_pushboolean(L, offer(L, check_put(L)));
+  lua_pushboolean(L, offer(L, QUEUE, check_put(L)));
   return 1;
 }
 
-/* The item and the priority of a waiting putter are the top two values of its stack. */
-static void admit(lua_State *L, int index, Queue *queue, Task *putter) {
-  int slot = store_open_slot(L, index, &queue->store, priority_at(putter->active, -1, queue));
-  lua_pushvalue(putter->active, -2);
-  lua_xmove(putter->active, L, 1);
+/* Moves the item of a waiting putter from its stack into the queue at `index`. */
+static void admit(lua_State *L, int index, Queue *queue, Clause *putter) {
+  lua_State *theirs = putter->task->active;
+  int item = wait_index_for_waker(putter) + 1;
+  int slot = store_open_slot(L, index, &queue->store, priority_at(theirs, item + 1, queue));
+  lua_pushvalue(theirs, item);
+  lua_xmove(theirs, L, 1);
   lua_rawseti(L, -2, slot);
   lua_pop(L, 1);
   queue->unfinished++;
@@ -137,7 +128,7 @@ static void admit(lua_State *L, int index, Queue *queue, Task *putter) {
 static bool take(lua_State *L, int index, Queue *queue) {
   if (queue->store.count == 0) return false;
   store_take(L, index, &queue->store);
-  Task *putter = wait_first(&queue->putters);
+  Clause *putter = wait_first(&queue->putters);
   if (putter != NULL) admit(L, index, queue, putter);
   return true;
 }
@@ -147,8 +138,7 @@ static int method_get(lua_State *L) {
   Task *task = wait_enter_on(L, queue->loop);
   if (take(L, QUEUE, queue)) return 1;
   if (queue->is_closed) raise_closed(L);
-  wait_in_line(task, &queue->getters);
-  return wait_suspend(L, task, &get_wait, queue);
+  return wait_on(L, task, &queue->getters, &get_wait, queue);
 }
 
 static int method_try_get(lua_State *L) {
@@ -164,8 +154,7 @@ static int next_item(lua_State *L) {
     lua_pushnil(L);
     return 1;
   }
-  wait_in_line(task, &queue->getters);
-  return wait_suspend(L, task, &items_wait, queue);
+  return wait_on(L, task, &queue->getters, &items_wait, queue);
 }
 
 static int method_items(lua_State *L) {
@@ -186,8 +175,7 @@ static int method_join(lua_State *L) {
   Queue *queue = object_check(L, QUEUE, &queue_type);
   Task *task = wait_enter(L);
   if (queue->unfinished == 0) return 0;
-  wait_in_line(task, &queue->joiners);
-  return wait_suspend(L, task, &join_wait, queue);
+  return wait_on(L, task, &queue->joiners, &join_wait, queue);
 }
 
 /* A task in `select` keeps its places at the queues that are still open. */
@@ -205,6 +193,41 @@ static int length(lua_State *L) {
   return 1;
 }
 
+static int select_get(lua_State *L, int index, Choice *choice) {
+  Queue *queue = lua_touserdata(L, index);
+  if (take(L, index, queue)) return 1;
+  return queue->is_closed ? SELECT_NEVER : select_wait(choice, &queue->getters, &get_wait, queue);
+}
+
+/* Pushes the three values of a put from `{ queue, put = item }`, which a script may change later.
+ */
+static Queue *push_put(lua_State *L, int index) {
+  if (lua_getmetatable(L, index)) argument_type_error(L, index, "plain table");
+  lua_rawgeti(L, index, 1);
+  lua_getfield(L, index, "put");
+  Queue *queue = object_test(L, -2, &queue_type);
+  int fields = 0;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) fields++;
+  if (queue == NULL || lua_isnil(L, -1) || fields != 2)
+    argument_error(L, index, "lull.Queue expected, got table; to put, write { queue, put = item }");
+  lua_pushnil(L);
+  return queue;
+}
+
+static int select_put(lua_State *L, int index, Choice *choice) {
+  Queue *queue = push_put(L, index);
+  choice->clause.index = lua_gettop(L) - 2;
+  bool may_allocate = queue->store.count < queue->maxsize;
+  if (offer(L, choice->clause.index, queue)) return 0;
+  return may_allocate ? SELECT_AGAIN : select_wait(choice, &queue->putters, &put_wait, queue);
+}
+
+SelectFunction *queue_check_select_put(lua_State *L, int index) {
+  push_put(L, index);
+  lua_pop(L, 3);
+  return select_put;
+}
+
 static const luaL_Reg methods[] = {{"put", method_put},
                                    {"get", method_get},
                                    {"try_put", method_try_put},
@@ -215,34 +238,8 @@ static const luaL_Reg methods[] = {{"put", method_put},
                                    {"items", method_items},
                                    {NULL, NULL}};
 static const luaL_Reg metamethods[] = {{"__len", length}, {"__close", method_close}, {NULL, NULL}};
-static const ObjectType queue_type = {"lull.Queue", methods, metamethods};
-
-/* Pushes the first of the `count` queues that has an item, and that item. */
-static bool take_from_any(lua_State *L, int count) {
-  for (int index = 1; index <= count; index++) {
-    if (!take(L, index, lua_touserdata(L, index))) continue;
-    lua_pushvalue(L, index);
-    lua_insert(L, -2);
-    return true;
-  }
-  return false;
-}
-
-static int select_item(lua_State *L) {
-  int count = lua_gettop(L);
-  for (int index = 1; index == 1 || index <= count; index++) object_check(L, index, &queue_type);
-  Task *task = wait_enter(L);
-  if (take_from_any(L, count)) return 2;
-  Clause *clauses = lua_newuserdatauv(L, (size_t)count * sizeof *clauses, 0);
-  if (take_from_any(L, count)) return 2; /* a finalizer has put one */
-  int open = 0;
-  for (int index = 1; index <= count; index++) {
-    Queue *queue = lua_touserdata(L, index);
-    if (!queue->is_closed) wait_also_in_line(task, &queue->getters, &clauses[open++]);
-  }
-  if (open == 0) error_object_raise(L, "closed", "every queue is closed");
-  return wait_suspend(L, task, &select_wait, NULL);
-}
+const ObjectType queue_type = {
+    .name = "lull.Queue", .methods = methods, .metamethods = metamethods, .select = select_get};
 
 static Order option_order(lua_State *L) {
   const char *name = option_text(L, 1, "order");
@@ -274,6 +271,6 @@ static int new_queue(lua_State *L) {
 }
 
 void register_queue(lua_State *L) {
-  static const luaL_Reg functions[] = {{"queue", new_queue}, {"select", select_item}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"queue", new_queue}, {NULL, NULL}};
   functions_register(L, functions);
 }

@@ -56,32 +56,24 @@ static const char *name_of_block(Scope *scope) {
 
 static void refuse_yield(lua_State *L) {
   raise_misuse(L, "attempt to yield across an open lull.%s: coroutine.yield cannot leave it",
-               name_of_block(loop_find(L)->current->scope));
-}
-
-/* A worker is stopped by a hook on its main thread, which must reach every coroutine that runs. */
-static void switch_to(Loop *loop, lua_State *thread) {
-  loop_set_running(loop, thread);
-  if (!loop->is_worker || thread == NULL || lua_gethook(loop->host) == NULL) return;
-  lua_sethook(thread, lua_gethook(loop->host), lua_gethookmask(loop->host),
-              lua_gethookcount(loop->host));
+               name_of_block(loop_current(loop_find(L))->scope));
 }
 
 static int after_wait(lua_State *L, int status, lua_KContext context);
 
 static int drive(lua_State *L, Loop *loop, int count) {
-  lua_State *thread = lua_tothread(L, RESUME_THREAD), *outer = loop->running;
-  Task *task = loop->current;
+  lua_State *thread = lua_tothread(L, RESUME_THREAD), *outer = hook_running(loop);
+  Task *task = loop_current(loop);
   int results = 0;
-  switch_to(loop, thread);
+  hook_follow(loop, thread);
   int status = lua_resume(thread, L, count, &results);
   while (status == LUA_YIELD && task != NULL && task->state == TASK_RUNNING &&
          has_open_block(task, thread)) {
     lua_pop(thread, results);
-    interject(loop, thread, refuse_yield);
+    hook_throw_into(loop, thread, refuse_yield);
     status = lua_resume(thread, L, 0, &results);
   }
-  switch_to(loop, outer);
+  hook_follow(loop, outer);
   if (task != NULL && task->state != TASK_RUNNING) {
     resume_guard_set(thread, loop);
     return lua_yieldk(L, 0, (lua_KContext)task, after_wait);
@@ -94,7 +86,8 @@ static int drive(lua_State *L, Loop *loop, int count) {
 static int after_wait(lua_State *L, int status, lua_KContext context) {
   (void)status;
   Loop *loop = loop_of(L);
-  if (loop->current != (Task *)context) /* not by the loop, but by Lua's own coroutine.resume */
+  if (loop_current(loop) !=
+      (Task *)context) /* not by the loop, but by Lua's own coroutine.resume */
     return lua_yieldk(L, 0, context, after_wait);
   resume_guard_clear(lua_tothread(L, RESUME_THREAD), loop);
   return drive(L, loop, 0);
@@ -104,7 +97,7 @@ int resume_thread(lua_State *L, int count, const Resumer *resumer) {
   Loop *loop = loop_of(L);
   lua_settop(L, RESUME_OWNER);
   lua_pushlightuserdata(L, (void *)resumer);
-  if (wait_is_possible(L, loop)) loop->current->active = lua_tothread(L, RESUME_THREAD);
+  if (wait_is_possible(L, loop)) loop_current(loop)->active = lua_tothread(L, RESUME_THREAD);
   return drive(L, loop, count);
 }
 

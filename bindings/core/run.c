@@ -3,11 +3,13 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/core/exit.h"
+#include "bindings/core/openers.h"
 #include "bindings/core/tasks.h"
-#include "bindings/modules.h"
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/run.h"
+#include "runtime/scheduler/turn.h"
 #include "runtime/scheduler/wait.h"
 
 /* Its arguments are the group, the function and the function's own. */
@@ -79,35 +81,42 @@ static void seed_math_random(lua_State *L, lua_Integer seed) {
   lua_settop(L, top);
 }
 
-void run_begin(lua_State *L, Loop *loop, const LoopOptions *options, int first) {
-  if (loop->is_worker) raise_misuse(L, "'run' cannot be called in a worker, which has no loop");
-  if (loop->host != NULL)
+static int attach_diagnostics(lua_State *L) {
+  diagnostics_attach(L, loop_find(L), lua_touserdata(L, 1));
+  return 0;
+}
+
+void run_begin(lua_State *L, Loop *loop, const RunOptions *options, int first) {
+  loop_refuse_in_worker(L, loop, "run", "be called");
+  if (loop_has_started(loop))
     raise_misuse(L, "'run' cannot be called outside a task while a loop runs");
-  if (options->seeded) seed_math_random(L, options->seed);
+  if (options->loop.seeded) seed_math_random(L, options->loop.seed);
   Group *run = prepare_run(L, first);
-  loop_start(L, loop, options);
-  if (open_run(L, run, first)) return;
+  loop_start(L, loop, &options->loop);
+  lua_pushcfunction(L, attach_diagnostics);
+  lua_pushlightuserdata(L, (void *)&options->diagnostics);
+  if (lua_pcall(L, 1, 0, 0) == LUA_OK && open_run(L, run, first)) return;
   loop_stop(loop);
   lua_error(L);
 }
 
 bool run_end(lua_State *L, Loop *loop) {
   int index = lua_gettop(L);
-  group_close(loop->root);
+  group_close(loop_root(loop));
   loop_stop(loop);
   bool failed = push_failure(L, index);
-  if (loop->exit_status < 0 || !failed) return failed;
+  if (loop_exit_status(loop) < 0 || !failed) return failed;
   failure_print(L, -1, NULL);
-  if (loop->exit_status == 0) loop->exit_status = 1;
+  loop_request_exit(loop, 1, true);
   lua_settop(L, index);
   return false;
 }
 
-int run_outermost(lua_State *L, Loop *loop, const LoopOptions *options, int first) {
+int run_outermost(lua_State *L, Loop *loop, const RunOptions *options, int first) {
   run_begin(L, loop, options, first);
   loop_drive(loop);
   if (run_end(L, loop)) failure_raise(L);
-  return loop->exit_status < 0 ? run_push_results(L, first) : 0;
+  return loop_exit_status(loop) < 0 ? run_push_results(L, first) : 0;
 }
 
 static int finish_inner(lua_State *L, Task *task);
@@ -118,8 +127,7 @@ static const WaitKind run_wait = {
 static int finish_inner(lua_State *L, Task *task) {
   Group *run = lua_touserdata(L, 1);
   if (!list_is_empty(&run->children)) {
-    wait_in_line(task, &run->waiters);
-    return wait_suspend(L, task, &run_wait, run);
+    return wait_on(L, task, &run->waiters, &run_wait, run);
   }
   group_close(run);
   if (push_failure(L, 1)) failure_raise(L);
@@ -133,25 +141,25 @@ static int run_inner(lua_State *L) {
   return finish_inner(L, task);
 }
 
-static LoopOptions check_options(lua_State *L) {
+static RunOptions check_options(lua_State *L) {
   static const char *const known[] = {"virtual_time", "seed", "slow", "trace", "timeline", NULL};
-  LoopOptions options = LOOP_DEFAULT_OPTIONS;
+  RunOptions options = RUN_DEFAULT_OPTIONS;
   argument_options(L, 1, known);
-  options.virtual_time = option_boolean(L, 1, "virtual_time", false);
-  options.timeline = option_boolean(L, 1, "timeline", false);
-  options.slow = option_duration(L, 1, "slow", options.slow);
-  options.trace = option_text(L, 1, "trace");
-  options.seed = option_integer(L, 1, "seed", LUA_MININTEGER, 0);
-  options.seeded = option_push(L, 1, "seed", LUA_TNUMBER);
-  if (options.seeded) lua_pop(L, 1);
+  options.loop.virtual_time = option_boolean(L, 1, "virtual_time", false);
+  options.diagnostics.timeline = option_boolean(L, 1, "timeline", false);
+  options.diagnostics.slow = option_duration(L, 1, "slow", options.diagnostics.slow);
+  options.diagnostics.trace = option_text(L, 1, "trace");
+  options.loop.seed = option_integer(L, 1, "seed", LUA_MININTEGER, 0);
+  options.loop.seeded = option_push(L, 1, "seed", LUA_TNUMBER);
+  if (options.loop.seeded) lua_pop(L, 1);
   return options;
 }
 
-int run_check_arguments(lua_State *L, LoopOptions *options) {
+int run_check_arguments(lua_State *L, RunOptions *options) {
   int first = lua_istable(L, 1) && !value_is_callable(L, 1) ? 2 : 1;
-  if (first == 2 && loop_of(L)->current != NULL)
+  if (first == 2 && loop_current(loop_of(L)) != NULL)
     argument_error(L, 1, "options are not allowed inside a task, where the loop is running");
-  *options = first == 2 ? check_options(L) : LOOP_DEFAULT_OPTIONS;
+  *options = first == 2 ? check_options(L) : RUN_DEFAULT_OPTIONS;
   argument_callable(L, first);
   return first;
 }
@@ -170,16 +178,16 @@ static bool nothing_can_catch(lua_State *L) {
 /* `lua5.4` would show an uncaught error with its own stack alone, and not the task's. */
 static int run(lua_State *L) {
   Loop *loop = loop_of(L);
-  LoopOptions options;
+  RunOptions options;
   int first = run_check_arguments(L, &options);
-  if (loop->current != NULL) return run_inner(L);
+  if (loop_current(loop) != NULL) return run_inner(L);
   run_begin(L, loop, &options, first);
   loop_drive(loop);
   if (run_end(L, loop)) {
     if (nothing_can_catch(L) && !error_object_is(L, -1)) failure_print(L, -1, NULL);
     failure_raise(L);
   }
-  if (loop->exit_status >= 0) exit_process(L, loop->exit_status, true);
+  if (loop_exit_status(loop) >= 0) exit_process(L, loop_exit_status(loop), true);
   return run_push_results(L, first);
 }
 

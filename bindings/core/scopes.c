@@ -1,10 +1,12 @@
 /* lull.timeout, lull.shield, lull.defer, lull.try and lull.kind. */
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
-#include "bindings/modules.h"
+#include "bindings/core/openers.h"
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
+#include "runtime/scheduler/cancel.h"
 #include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/wait.h"
 
 /* The stack of a block: its function, and then the results, lie above these two. */
@@ -40,7 +42,7 @@ static int call_in_block(lua_State *L, Task *task) {
   lua_pushcfunction(L, failure_scope_handler);
   lua_insert(L, HANDLER);
   /* Only Lua itself can refuse a yield out of a coroutine that lull did not resume. */
-  lua_KFunction after = task->loop->running == L ? after_block : NULL;
+  lua_KFunction after = hook_running(task->loop) == L ? after_block : NULL;
   return after_block(L, lua_pcallk(L, count, LUA_MULTRET, HANDLER, context, after), context);
 }
 
@@ -48,12 +50,12 @@ static int timeout(lua_State *L) {
   Nanoseconds duration = lua_isnil(L, SECONDS) ? NEVER : argument_duration(L, SECONDS);
   argument_callable(L, 2);
   Loop *loop = loop_of(L);
-  Task *task = loop->current;
+  Task *task = loop_current(loop);
   if (task == NULL) wait_refuse(L, loop, function_name(L));
   Block *block = open_block(L, task, SCOPE_TIMEOUT);
   if (duration == 0) {
     scope_cancel(&block->scope);
-  } else if (!block_set_deadline(block, nanoseconds_add(clock_now(&loop->clock), duration))) {
+  } else if (!block_set_deadline(block, loop_deadline(loop, duration))) {
     block_leave(task);
     raise_out_of_memory(L);
   }
@@ -63,7 +65,7 @@ static int timeout(lua_State *L) {
 /* Outside a task there is nothing to be shielded from. */
 static int shield(lua_State *L) {
   argument_callable(L, 1);
-  Task *task = loop_of(L)->current;
+  Task *task = loop_current(loop_of(L));
   if (task == NULL) return function_call(L);
   open_block(L, task, SCOPE_SHIELD);
   lua_pushnil(L);
@@ -85,7 +87,8 @@ static int close_deferred(lua_State *L) {
 }
 
 static const luaL_Reg deferred_metamethods[] = {{"__close", close_deferred}, {NULL, NULL}};
-static const ObjectType deferred_type = {"lull.Deferred", NULL, deferred_metamethods};
+static const ObjectType deferred_type = {.name = "lull.Deferred",
+                                         .metamethods = deferred_metamethods};
 
 static int defer(lua_State *L) {
   argument_callable(L, 1);

@@ -2,9 +2,13 @@
 #include "bindings/core/tasks.h"
 
 #include "bindings/core/arguments.h"
-#include "bindings/modules.h"
+#include "bindings/core/choice.h"
+#include "bindings/core/openers.h"
+#include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
+#include "runtime/base/values.h"
 #include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/step.h"
 #include "runtime/scheduler/wait.h"
 
 static void set_label(Task *task, const char *label, int line) {
@@ -51,7 +55,7 @@ Task *tasks_spawn(lua_State *L, Group *group, int first) {
   int count = lua_gettop(L) - first + 1;
   Task *task = object_new(L, &task_type, sizeof *task, TASK_VALUES);
   note_name(L, task, options, first);
-  note_spawn_site(L, task, group->loop->current);
+  note_spawn_site(L, task, loop_current(group->loop));
   task_start(L, group, first, count, daemon);
   return task;
 }
@@ -71,22 +75,32 @@ void tasks_push_list(lua_State *L, Group *group) {
 /* Code that the loop runs between tasks, such as a finalizer, spawns into the outermost run. */
 static int spawn(lua_State *L) {
   Loop *loop = loop_of(L);
-  Group *run = loop->current != NULL ? group_enclosing_run(loop->current->scope) : loop->root;
+  Group *run =
+      loop_current(loop) != NULL ? group_enclosing_run(loop_current(loop)->scope) : loop_root(loop);
+  if (run == NULL) loop_refuse_in_worker(L, loop, "spawn", "be called");
   if (run == NULL)
-    raise_misuse(L, "'spawn' cannot be called %s",
-                 loop->is_worker ? "in a worker, which has no loop"
-                                 : "outside a task: call it under lull.run");
+    raise_misuse(L, "'spawn' cannot be called outside a task: call it under lull.run");
   tasks_spawn(L, run, 1);
   return 1;
 }
 
 static int current(lua_State *L) {
-  const Task *task = loop_of(L)->current;
+  const Task *task = loop_current(loop_of(L));
   if (task != NULL)
     task_push(L, task);
   else
     lua_pushnil(L);
   return 1;
+}
+
+int task_push_outcome(lua_State *L, int index) {
+  Task *task = lua_touserdata(L, index);
+  if (task->state == TASK_CANCELLED)
+    error_object_raise(L, "cancelled", "task '%s' was cancelled", task_push_name(L, index));
+  lua_getiuservalue(L, index, TASK_CONTENT);
+  if (task->state == TASK_DONE) return task->packed ? values_unpack(L) : task->has_result;
+  task_mark_awaited(L, task);
+  failure_raise(L);
 }
 
 static bool was_unseen_failure(const Task *task) {
@@ -95,26 +109,33 @@ static bool was_unseen_failure(const Task *task) {
 
 /* A failure that was spared printing for this waiter's sake is printed if the waiter leaves. */
 static int finish_await(lua_State *L, Task *waiter) {
-  if (!task_is_cancelled(waiter)) return task_push_outcome(L, 1);
-  if (was_unseen_failure(waiter->wait.subject)) {
-    lua_getiuservalue(L, 1, TASK_CONTENT);
+  int index = waiter->wait.fired->index;
+  if (!task_is_cancelled(waiter)) return task_push_outcome(L, index);
+  if (was_unseen_failure(wait_subject(waiter))) {
+    lua_getiuservalue(L, index, TASK_CONTENT);
     failure_print(L, -1, "the task that was awaiting it has been cancelled");
   }
   wait_raise_cancellation(L, waiter);
 }
 
-static Task *awaited_task(const Task *waiter) { return waiter->wait.subject; }
+static Task *awaited_task(const Clause *clause) { return clause->subject; }
 
 static const WaitKind await_wait = {
     .name = "a task to end", .hands_over = true, .finish = finish_await, .holder = awaited_task};
 
 static int method_await(lua_State *L) {
   Task *task = object_check(L, 1, &task_type);
-  if (task == task->loop->current) raise_misuse(L, "'await': a task cannot await itself");
+  if (task == loop_current(task->loop)) raise_misuse(L, "'await': a task cannot await itself");
   Task *waiter = wait_enter(L);
   if (task_has_ended(task)) return task_push_outcome(L, 1);
-  wait_in_line(waiter, &task->awaiters);
-  return wait_suspend(L, waiter, &await_wait, task);
+  return wait_on(L, waiter, &task->awaiters, &await_wait, task);
+}
+
+static int select_task(lua_State *L, int index, Choice *choice) {
+  Task *task = lua_touserdata(L, index);
+  if (task == loop_current(task->loop)) argument_error(L, index, "a task cannot wait for itself");
+  if (task_has_ended(task)) return task_push_outcome(L, index);
+  return select_wait(choice, &task->awaiters, &await_wait, task);
 }
 
 static int method_cancel(lua_State *L) {
@@ -183,7 +204,8 @@ static const luaL_Reg methods[] = {{"await", method_await},
                                    {"traceback", method_traceback},
                                    {NULL, NULL}};
 static const luaL_Reg metamethods[] = {{"__tostring", task_to_string}, {NULL, NULL}};
-const ObjectType task_type = {"lull.Task", methods, metamethods};
+const ObjectType task_type = {
+    .name = "lull.Task", .methods = methods, .metamethods = metamethods, .select = select_task};
 
 void register_tasks(lua_State *L) {
   static const luaL_Reg functions[] = {

@@ -13,6 +13,10 @@ extern const ObjectType group_type;
  */
 Task *tasks_spawn(lua_State *L, Group *group, int first);
 
+/* For the ended task at `index`: pushes its results and returns their count, or raises its error,
+ * which then counts as awaited. */
+int task_push_outcome(lua_State *L, int index);
+
 /* Pushes a list of the live tasks under `group`, which may be NULL, parents first. */
 void tasks_push_list(lua_State *L, Group *group);
 

@@ -9,7 +9,7 @@
 static inline Task *handle_closer(lua_State *L) {
   Loop *loop = loop_of(L);
   if (!lua_isnoneornil(L, 2) || !wait_is_possible(L, loop)) return NULL;
-  return task_is_cancelled(loop->current) ? NULL : loop->current;
+  return task_is_cancelled(loop_current(loop)) ? NULL : loop_current(loop);
 }
 
 /* Returns what `close` does. It serves as the `finish` of a wait. */

@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include "bindings/core/arguments.h"
+#include "bindings/core/choice.h"
 #include "bindings/core/object.h"
+#include "bindings/core/openers.h"
 #include "bindings/io/io_error.h"
-#include "bindings/modules.h"
 #include "runtime/base/traceback.h"
 #include "runtime/platform/signals.h"
 #include "runtime/scheduler/wait.h"
@@ -111,29 +112,39 @@ static int take(const SignalQueue *queue) {
 static void on_readable(uv_poll_t *poll, int status, int events) {
   (void)status, (void)events;
   SignalQueue *queue = CONTAINER_OF(poll, SignalQueue, poll);
-  for (Task *task; (task = wait_first(&queue->waiters)) != NULL;) {
+  for (Clause *waiter; (waiter = wait_first(&queue->waiters)) != NULL;) {
     int number = take(queue);
     if (number == 0) return;
-    wait_wake(task, number);
+    wait_wake(waiter, number);
   }
   (void)uv_poll_stop(poll); /* always succeeds */
 }
 
 static int finish_wait(lua_State *L, Task *task) { return push_result(L, task->outcome); }
 
-static int watcher_wait(lua_State *L) {
-  static const WaitKind kind = {
-      .name = "a signal", .source = SOURCE_PEER, .hands_over = true, .finish = finish_wait};
-  const SignalWatcher *watcher = object_check(L, 1, &watcher_type);
-  Task *task = wait_enter(L);
-  SignalQueue *queue = watcher->queue;
+static const WaitKind signal_wait = {
+    .name = "a signal", .source = SOURCE_PEER, .hands_over = true, .finish = finish_wait};
+
+/* Returns the count of the results, or 0 to wait. */
+static int try_take(lua_State *L, SignalQueue *queue) {
   if (queue == NULL) return push_result(L, CLOSED);
   int number = list_is_empty(&queue->waiters) ? take(queue) : 0;
   if (number != 0) return push_result(L, number);
   int error = uv_poll_start(&queue->poll, UV_READABLE, on_readable);
-  if (error != 0) return io_error_push(L, error, "lull.signal");
-  wait_in_line(task, &queue->waiters);
-  return wait_suspend(L, task, &kind, queue);
+  return error != 0 ? io_error_push(L, error, "lull.signal") : 0;
+}
+
+static int watcher_wait(lua_State *L) {
+  SignalQueue *queue = ((SignalWatcher *)object_check(L, 1, &watcher_type))->queue;
+  Task *task = wait_enter(L);
+  int results = try_take(L, queue);
+  return results > 0 ? results : wait_on(L, task, &queue->waiters, &signal_wait, queue);
+}
+
+static int watcher_select(lua_State *L, int index, Choice *choice) {
+  SignalQueue *queue = ((SignalWatcher *)lua_touserdata(L, index))->queue;
+  int results = try_take(L, queue);
+  return results > 0 ? results : select_wait(choice, &queue->waiters, &signal_wait, queue);
 }
 
 static void free_queue(uv_handle_t *poll) { free(CONTAINER_OF(poll, SignalQueue, poll)); }
@@ -164,7 +175,10 @@ static int watcher_close(lua_State *L) {
 static const luaL_Reg methods[] = {{"wait", watcher_wait}, {"close", watcher_close}, {NULL, NULL}};
 static const luaL_Reg metamethods[] = {
     {"__close", watcher_close}, {"__gc", watcher_close}, {NULL, NULL}};
-static const ObjectType watcher_type = {"lull.SignalWatcher", methods, metamethods};
+static const ObjectType watcher_type = {.name = "lull.SignalWatcher",
+                                        .methods = methods,
+                                        .metamethods = metamethods,
+                                        .select = watcher_select};
 
 /* Returns 0, or a libuv error and has then disposed of the queue. */
 static int open_queue(SignalQueue *queue, uv_loop_t *uv) {
@@ -186,8 +200,7 @@ static int signal_open(lua_State *L) {
   sigemptyset(&wanted);
   for (int index = 1; index == 1 || index <= lua_gettop(L); index++)
     sigaddset(&wanted, check_signal(L, index));
-  if (loop_of(L)->is_worker)
-    raise_misuse(L, "'%s' cannot be called in a worker, which has no loop", function_name(L));
+  loop_refuse_in_worker(L, loop_of(L), function_name(L), "be called");
   uv_loop_t *uv = loop_open_io(L, loop_of(L));
   SignalWatcher *watcher = object_new(L, &watcher_type, sizeof *watcher, 0);
   SignalQueue *queue = calloc(1, sizeof *queue);

@@ -26,7 +26,7 @@ static int collect(lua_State *L) {
 }
 
 static const luaL_Reg metamethods[] = {{"__gc", collect}, {"__close", collect}, {NULL, NULL}};
-static const ObjectType holder_type = {"lull.WorkRequest", NULL, metamethods};
+static const ObjectType holder_type = {.name = "lull.WorkRequest", .metamethods = metamethods};
 
 void *work_request_new(lua_State *L, size_t size, void (*release)(WorkRequest *work)) {
   Holder *holder = object_new(L, &holder_type, sizeof *holder, 0);
@@ -46,12 +46,11 @@ void *work_request_check(lua_State *L, int index) {
 int work_request_wait(lua_State *L, Task *task, WorkRequest *work, uv_req_t *request,
                       const WaitKind *kind) {
   work->request = request;
-  wait_in_line(task, &work->waiter);
-  return wait_suspend(L, task, kind, work);
+  return wait_on(L, task, &work->waiter, kind, work);
 }
 
-void work_request_cancel(Task *task) {
-  const WorkRequest *work = task->wait.subject;
+void work_request_cancel(Clause *clause) {
+  const WorkRequest *work = clause->subject;
   (void)uv_cancel(work->request); /* one that a thread has taken runs to its end */
 }
 

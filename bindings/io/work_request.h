@@ -22,7 +22,7 @@ void *work_request_check(lua_State *L, int index);
 /* Waits for `request`, which has begun. The `undo` of `kind` is work_request_cancel. */
 int work_request_wait(lua_State *L, Task *task, WorkRequest *work, uv_req_t *request,
                       const WaitKind *kind);
-void work_request_cancel(Task *task);
+void work_request_cancel(Clause *clause);
 
 /* For the request's callback. */
 void work_request_end(WorkRequest *work);

@@ -8,7 +8,7 @@
 
 #include "bindings/core/object.h"
 #include "bindings/core/overrides.h"
-#include "bindings/modules.h"
+#include "bindings/lull.h"
 #include "bindings/workers/codec/codec.h"
 #include "bindings/workers/job_context.h"
 #include "runtime/base/traceback.h"
@@ -73,9 +73,7 @@ static void unlock_files_from(lua_State *L, const char *opener) {
 static int prepare_state(lua_State *L) {
   Executor *executor = lua_touserdata(L, 1);
   luaL_openlibs(L);
-  executor->loop = loop_create(L);
-  executor->loop->is_worker = true;
-  executor->loop->host = L;
+  executor->loop = loop_create_for_worker(L);
   luaL_requiref(L, "lull", luaopen_lull, false);
   unlock_files_from(L, "open");
   unlock_files_from(L, "popen");

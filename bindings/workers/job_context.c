@@ -47,9 +47,9 @@ static bool write_global_names(lua_State *L, Bytes *message) {
   return true;
 }
 
-bool job_context_write(lua_State *L, const Loop *loop, Bytes *message) {
+bool job_context_write(lua_State *L, Loop *loop, Bytes *message) {
   int first_path = lua_gettop(L) - PATH_COUNT + 1;
-  const Clock *clock = &loop->clock;
+  const Clock *clock = loop_clock(loop);
   Header header = {.clock_origin =
                        clock->is_virtual ? clock_real() - clock->virtual_now : clock->origin};
   size_t header_at = message->size;
@@ -80,7 +80,7 @@ const char *job_context_adopt(lua_State *L, const char *bytes, Loop *loop, Bytes
   Header header;
   memcpy(&header, bytes, sizeof header);
   bytes += sizeof header;
-  loop->clock.origin = header.clock_origin;
+  loop_clock(loop)->origin = header.clock_origin;
   push_package(L);
   for (int path = 0; path < PATH_COUNT; bytes += header.path_sizes[path++])
     if (lua_istable(L, -1)) set_path(L, path_keys[path], bytes, header.path_sizes[path]);

@@ -9,7 +9,7 @@
 /* For the caller, in two steps, since only the first may raise. It pushes values that the second
  * pops. The second returns false if memory ran out. */
 void job_context_prepare(lua_State *L);
-bool job_context_write(lua_State *L, const Loop *loop, Bytes *message);
+bool job_context_write(lua_State *L, Loop *loop, Bytes *message);
 
 /* For the worker: takes on the context that were written at `bytes`, and returns their end. */
 const char *job_context_adopt(lua_State *L, const char *bytes, Loop *loop, Bytes *global_names);

@@ -21,7 +21,7 @@ static int open_reply(lua_State *L) {
 }
 
 static int finish_job(lua_State *L, Task *task) {
-  Job *job = task->wait.subject;
+  Job *job = wait_subject(task);
   int verdict = lua_gettop(L) + 1;
   lua_pushcfunction(L, open_reply);
   lua_pushlightuserdata(L, job);
@@ -35,7 +35,7 @@ static int finish_job(lua_State *L, Task *task) {
   failure_raise(L);
 }
 
-static void cancel_job(Task *task) { job_cancel(task->wait.subject); }
+static void cancel_job(Clause *clause) { job_cancel(clause->subject); }
 
 static const WaitKind thread_wait = {.name = "a job in a thread",
                                      .source = SOURCE_WORK,
@@ -50,7 +50,7 @@ static const WaitKind process_wait = {.name = "a job in a process",
                                       .undo = cancel_job};
 
 /* Pops the values from `first` on, and returns them as a job. */
-static Job *make_job(lua_State *L, const Loop *loop, int first) {
+static Job *make_job(lua_State *L, Loop *loop, int first) {
   int count = lua_gettop(L) - first + 1;
   job_context_prepare(L);
   Job *job = job_new();
@@ -70,10 +70,9 @@ int jobs_run(lua_State *L, Task *task, Pool *pool, const WorkerKind *kind, int f
   Job *job = make_job(L, task->loop, first);
   /* What was written before the job should come out before what the job writes. */
   if (kind->is_process) (void)fflush(stdout);
-  if (!pool_submit(pool, job, task->loop->inbox)) {
+  if (!pool_submit(pool, job, loop_inbox(task->loop))) {
     job_free(job);
     error_object_raise(L, "closed", "the pool is closed");
   }
-  wait_in_line(task, &job->waiter);
-  return wait_suspend(L, task, kind->is_process ? &process_wait : &thread_wait, job);
+  return wait_on(L, task, &job->waiter, kind->is_process ? &process_wait : &thread_wait, job);
 }

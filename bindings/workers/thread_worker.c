@@ -6,30 +6,28 @@
 #include "bindings/workers/executor.h"
 #include "runtime/base/spin_wait.h"
 #include "runtime/platform/thread.h"
+#include "runtime/scheduler/hook.h"
 
 typedef struct ThreadWorker {
   Worker worker;
   Executor executor;
   uv_sem_t bell;
-  Nudge nudge;
+  InterruptTarget target;
+  HookClient stopper;
   atomic_bool must_stop;
   SpinWait spin;
 } ThreadWorker;
 
-/* It fires at every instruction from now on, so a `pcall` only passes the error to the next. */
-static void stop_hook(lua_State *L, lua_Debug *frame) {
-  (void)frame;
+/* It runs at every instruction from now on, so a `pcall` only passes the error to the next. */
+static void stop_job(HookClient *client, lua_State *L, lua_Debug *event) {
+  (void)client, (void)event;
   lua_pushliteral(L, "the job was cancelled");
   lua_error(L);
 }
 
-/* Coroutines between these two get the hook from lull's `coroutine.resume`. */
-static void receive_nudge(Nudge *nudge) {
-  ThreadWorker *self = CONTAINER_OF(nudge, ThreadWorker, nudge);
-  if (!self->must_stop) return;
-  lua_sethook(self->executor.L, stop_hook, LUA_MASKCOUNT, 1);
-  lua_State *running = self->executor.loop->running;
-  if (running != NULL) lua_sethook(running, stop_hook, LUA_MASKCOUNT, 1);
+static void on_interrupt(InterruptTarget *target) {
+  ThreadWorker *self = CONTAINER_OF(target, ThreadWorker, target);
+  if (self->must_stop) hook_want(self->executor.loop, &self->stopper, LUA_MASKCOUNT);
 }
 
 void thread_workers_allow_exit(void) { __fsetlocking(stdin, FSETLOCKING_BYCALLER); }
@@ -41,18 +39,20 @@ static int open_worker(Worker *worker) {
   static uv_once_t once = UV_ONCE_INIT;
   uv_once(&once, arrange_exit);
   ThreadWorker *self = (ThreadWorker *)worker;
-  self->nudge.receive = receive_nudge;
-  self->spin.unwatched = 1; /* its first job is on the way already */
+  self->target.receive = on_interrupt;
+  self->stopper.run = stop_job;
+  self->spin.skips_left = 1; /* its first job is on the way already */
   return -uv_sem_init(&self->bell, 0);
 }
 
 /* Programs that a job starts inherit the thread's signal mask, so it has to be the usual one. */
 static bool begin_work(ThreadWorker *self) {
   if (!executor_open(&self->executor)) return false;
-  nudge_accept(&self->nudge);
-  sigdelset(&self->worker.signals, SIGURG);
+  hook_add(self->executor.loop, &self->stopper);
   (void)pthread_sigmask(SIG_SETMASK, &self->worker.signals, NULL); /* the mask is a valid one */
-  return true;
+  if (thread_accept_interrupts(&self->target) == 0) return true;
+  executor_close(&self->executor);
+  return false;
 }
 
 static void run_job(Worker *worker, Job *job) {
@@ -73,15 +73,14 @@ static void sleep_worker(Worker *worker) {
 
 static void wake_worker(Worker *worker) { uv_sem_post(&((ThreadWorker *)worker)->bell); }
 
-/* Should the nudge fail, the worker is abandoned like one that is stuck in C. */
 static void stop_worker(Worker *worker) {
   ((ThreadWorker *)worker)->must_stop = true;
-  (void)nudge_send(worker->thread);
+  thread_interrupt(worker->thread);
 }
 
 static void close_worker(Worker *worker) {
   ThreadWorker *self = (ThreadWorker *)worker;
-  if (self->executor.L != NULL) nudge_accept(NULL);
+  thread_refuse_interrupts(&self->target);
   executor_close(&self->executor);
   uv_sem_destroy(&self->bell);
 }

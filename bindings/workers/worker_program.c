@@ -12,7 +12,6 @@
 
 #include "bindings/workers/channel.h"
 #include "bindings/workers/executor.h"
-#include "bindings/workers/workers.h"
 #include "runtime/base/report.h"
 #include "runtime/platform/thread.h"
 

@@ -19,7 +19,11 @@ int worker_program_start(const char *library, int socket, pid_t *pid);
 /* Runs the jobs that come over the socket, until there are no more, and exits. */
 _Noreturn void worker_program_serve(void);
 
-/* The same, for `package.loadlib` in a stock interpreter. */
+/* Serves as a process worker, and exits, if that is what the command was started as. It is defined
+ * in the command alone. */
+void workers_serve_if_asked(int count, char **arguments);
+
+/* worker_program_serve, for `package.loadlib` in a stock interpreter. */
 __attribute__((visibility("default"))) int lull_serve_jobs(lua_State *L);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
-#include "bindings/modules.h"
+#include "bindings/core/openers.h"
 #include "bindings/workers/jobs.h"
 #include "bindings/workers/process_worker.h"
 #include "bindings/workers/thread_worker.h"
@@ -134,7 +134,7 @@ static const ObjectType pool_type = {
     .metamethods =
         (const luaL_Reg[]){{"__close", pool_object_close}, {"__gc", pool_object_collect}, {0}}};
 
-void workers_push_stats(lua_State *L) {
+int workers_push_stats(lua_State *L) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &workers_key);
   const Workers *workers = lua_touserdata(L, -1);
   lua_pop(L, 1);
@@ -145,6 +145,7 @@ void workers_push_stats(lua_State *L) {
   field_set_integer(L, "size", (lua_Integer)counts.size);
   field_set_integer(L, "busy", (lua_Integer)counts.busy);
   field_set_integer(L, "queued", (lua_Integer)counts.queued);
+  return 1;
 }
 
 void register_workers(lua_State *L) {

@@ -30,7 +30,7 @@ void error_object_adopt(lua_State *L) {
   lua_setmetatable(L, -2);
 }
 
-/* Replaces the message on top by its condition. */
+/* Replaces the message on top by its error object. */
 static void wrap_message(lua_State *L, const char *kind) {
   lua_createtable(L, 0, 2);
   lua_insert(L, -2);

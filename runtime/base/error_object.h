@@ -10,7 +10,7 @@
 void error_object_push(lua_State *L, const char *kind, const char *format, ...);
 _Noreturn void error_object_raise(lua_State *L, const char *kind, const char *format, ...);
 
-/* Makes a condition of the table on top of the stack. */
+/* Makes an error object of the table on top of the stack. */
 void error_object_adopt(lua_State *L);
 
 /* Needs two free stack slots; never raises. */

@@ -2,9 +2,10 @@
 #ifndef LULL_RUNTIME_BASE_TEXT_H
 #define LULL_RUNTIME_BASE_TEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
-#include "runtime/scheduler/clock.h"
+#include "runtime/base/nanoseconds.h"
 
 #define REPLACEMENT_CHARACTER 0xFFFD
 

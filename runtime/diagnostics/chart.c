@@ -1,4 +1,5 @@
-/* Draws a timeline as text, to fit the terminal. */
+#include "runtime/diagnostics/chart.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +8,6 @@
 
 #include "runtime/base/report.h"
 #include "runtime/base/text.h"
-#include "runtime/diagnostics/lanes.h"
 
 enum {
   NUMBER_SIZE = 16,
@@ -186,7 +186,7 @@ static void draw(Chart *chart, Timeline *timeline, uint64_t tasks) {
   draw_legend(chart);
 }
 
-void timeline_print(Timeline *timeline, uint64_t tasks) {
+void chart_print(Timeline *timeline, uint64_t tasks) {
   char *text = NULL;
   size_t size;
   Chart chart = {.out = open_memstream(&text, &size), .length = timeline->end};

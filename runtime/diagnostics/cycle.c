@@ -26,13 +26,14 @@ static void set_mark(lua_State *L, const Task *task, lua_Integer mark) {
 static Group *awaited_group(const Task *task) {
   if (!scope_is_group(task->scope)) return NULL;
   Group *group = group_of_scope(task->scope);
-  return task->wait.subject == group || task->scope->kind == SCOPE_JOBS ? group : NULL;
+  return task->wait.own.subject == group || task->scope->kind == SCOPE_JOBS ? group : NULL;
 }
 
 /* Of the tasks that `task` waits for: the first, or the one after `previous`; NULL at the end. */
 static Task *next_awaited(const Task *task, const Task *previous) {
   if (task->state != TASK_WAITING) return NULL;
-  if (task->wait.kind->holder != NULL) return previous ? NULL : task->wait.kind->holder(task);
+  if (task->wait.own.kind->holder != NULL)
+    return previous ? NULL : task->wait.own.kind->holder(&task->wait.own);
   Group *group = awaited_group(task);
   if (group == NULL) return NULL;
   Link *link = previous != NULL ? previous->sibling.next : group->children.next;

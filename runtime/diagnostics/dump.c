@@ -7,8 +7,10 @@
 #include "runtime/base/text.h"
 #include "runtime/diagnostics/cycle.h"
 #include "runtime/diagnostics/task_tree.h"
+#include "runtime/scheduler/deadlock.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/group.h"
+#include "runtime/scheduler/instrument.h"
 #include "runtime/scheduler/wait.h"
 
 enum { MAX_FAILURES = 10, MAX_CYCLE = 6, NAME_COLUMNS = 100, MESSAGE_COLUMNS = 300 };
@@ -130,13 +132,28 @@ static void add_deadline(Dump *dump, const Task *task) {
 
 /* A task that is awaited is its own holder. */
 static bool waits_for_task(const Task *task) {
-  const WaitKind *kind = task->wait.kind;
-  return kind->holder != NULL && kind->holder(task) == task->wait.subject;
+  const WaitKind *kind = task->wait.own.kind;
+  return kind->holder != NULL && kind->holder(&task->wait.own) == task->wait.own.subject;
+}
+
+/* Names the different kinds among the further clauses of a wait, which are linked last first. */
+static void add_clauses(Dump *dump, const Clause *clause) {
+  enum { MOST = 8 };
+  const char *names[MOST];
+  int count = 0;
+  for (; clause != NULL && count < MOST; clause = clause->next) {
+    int known = 0;
+    while (known < count && strcmp(names[known], clause->kind->name) != 0) known++;
+    if (known == count) names[count++] = clause->kind->name;
+  }
+  for (int left = count; left > 0; left--)
+    add(dump, "%s%s%s", left == count ? " (" : ", ", names[left - 1], left == 1 ? ")" : "");
 }
 
 static void add_wait(Dump *dump, const Row *row, const Task *task) {
-  add(dump, "waiting for %s", task->wait.kind->name);
-  if (task->wait.kind->help != NULL) dump->help = task->wait.kind->help;
+  add(dump, "waiting for %s", task->wait.own.kind->name);
+  if (task->wait.own.kind->shows_clauses) add_clauses(dump, task->wait.own.next);
+  if (task->wait.own.kind->help != NULL) dump->help = task->wait.own.kind->help;
   add_site(dump, task);
   DurationText least = text_of_duration(dump->now - row->last_since);
   DurationText most = text_of_duration(dump->now - row->first_since);
@@ -287,8 +304,18 @@ void dump_print(Loop *loop) {
   lua_pop(loop->scratch, 1);
 }
 
-void dump_deadlock(Loop *loop, Scope *top, const char *reason) {
-  Dump dump = {.loop = loop, .top = top, .is_deadlock = true};
+static void on_deadlock(Instrument *instrument, Task *none) {
+  (void)none;
+  Loop *loop = instrument->loop;
+  const char *reason = deadlock_is_among_daemons(loop)
+                           ? "only daemons have run in 1,000,000 jumps of virtual time"
+                           : "every task is waiting, and nothing can wake any of them";
+  Dump dump = {.loop = loop, .top = deadlock_scope(loop), .is_deadlock = true};
   report("deadlock: %s%s", reason, push_for_report(dump));
   lua_pop(loop->scratch, 1);
+}
+
+void dump_attach(lua_State *L, Loop *loop) {
+  static const InstrumentKind kind = {sizeof(Instrument), {[EVENT_DEADLOCK] = on_deadlock}};
+  instrument_attach(L, loop, &kind);
 }

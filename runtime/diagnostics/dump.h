@@ -10,8 +10,7 @@ void dump_push(lua_State *L, Loop *loop);
 /* Prints the tree of a running loop. Runs between steps; never raises. */
 void dump_print(Loop *loop);
 
-/* Prints the report of a deadlock among the tasks under `top`. Runs between batches; never
- * raises. `reason` completes "deadlock: ...". */
-void dump_deadlock(Loop *loop, Scope *top, const char *reason);
+/* Has the tree printed at a deadlock. */
+void dump_attach(lua_State *L, Loop *loop);
 
 #endif

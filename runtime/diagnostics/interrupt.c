@@ -6,9 +6,10 @@
 
 #include "runtime/base/traceback.h"
 #include "runtime/diagnostics/dump.h"
-#include "runtime/diagnostics/monitor.h"
-#include "runtime/diagnostics/parts.h"
+#include "runtime/platform/thread.h"
 #include "runtime/scheduler/group.h"
+#include "runtime/scheduler/instrument.h"
+#include "runtime/scheduler/run.h"
 #include "runtime/scheduler/wait.h"
 
 /* From a signal to the interruption of Lua code. */
@@ -26,13 +27,40 @@
 /* A task that has been given its cancellation this often is taken to be swallowing it. */
 #define MOST_RAISES 8
 
-/* Lua nests coroutines no deeper. */
-#define MOST_NESTING 200
+/* Times are real, and 0 stands for "not yet". */
+typedef struct Interrupt {
+  Instrument instrument;
+  SignalListener listener;
+  Watchdog *watchdog;
+  Check check;
+  InterruptTarget target;
+  HookClient raiser, reraiser;
+
+  /* The handler's notes. */
+  atomic_int exit_signal, second_signal;
+  _Atomic Nanoseconds exit_time;
+  _Atomic Nanoseconds line_time; /* of the first SIGINT for the present foreground */
+  atomic_bool wants_dump, is_dump_new;
+
+  /* From the loop's thread. */
+  atomic_bool has_foreground, is_exiting;
+  _Atomic(ExitHook *) last_resort;
+  uint64_t raised_step;     /* the latest that was interrupted */
+  uint64_t swallowing_step; /* the latest that was interrupted twice */
+
+  /* From the watchdog. */
+  _Atomic uint64_t wanted_step; /* is to be interrupted */
+  _Atomic Nanoseconds step_since;
+  uint64_t step;
+  Nanoseconds sent_time, second_time;
+} Interrupt;
+
+static const InstrumentKind interrupt_kind;
 
 static int status_of(int signal) { return 128 + signal; }
 
 /* A parent such as timeout(1) signals its child, and then the whole group that it leads. */
-static bool is_echo(const Interrupt *interrupt, const siginfo_t *signal, Nanoseconds now) {
+static bool is_duplicate(const Interrupt *interrupt, const siginfo_t *signal, Nanoseconds now) {
   return signal->si_signo == interrupt->exit_signal && signal->si_code == SI_USER &&
          signal->si_pid == getppid() && signal->si_pid == getpgrp() &&
          now - interrupt->exit_time < 50 * MILLISECOND;
@@ -45,81 +73,64 @@ static bool note_stop(Interrupt *interrupt, const siginfo_t *signal) {
     return !atomic_compare_exchange_strong(&interrupt->line_time, &first, now) &&
            now - first >= GRACE;
   if (!atomic_compare_exchange_strong(&interrupt->exit_time, &first, now))
-    return !is_echo(interrupt, signal, now);
+    return !is_duplicate(interrupt, signal, now);
   interrupt->exit_signal = signal->si_signo;
   interrupt->listener.is_cleaning_up = true;
   return false;
 }
 
 static void on_signal(SignalListener *listener, const siginfo_t *signal) {
-  Monitor *monitor = CONTAINER_OF(listener, Monitor, interrupt.listener);
-  Interrupt *interrupt = &monitor->interrupt;
+  Interrupt *interrupt = CONTAINER_OF(listener, Interrupt, listener);
   int number = signal->si_signo;
   if (number == SIGUSR1)
-    interrupt->wants_dump = interrupt->dump_needs_nudge = true;
+    interrupt->wants_dump = interrupt->is_dump_new = true;
   else if (note_stop(interrupt, signal) && atomic_exchange(&interrupt->second_signal, number) != 0)
     _exit(status_of(number)); /* a third: even the watchdog is stuck */
-  monitor->loop->attention = true;
-  inbox_wake_loop(monitor->loop->inbox);
-  watchdog_wake(&monitor->watchdog);
+  instrument_ask_attention(interrupt->instrument.loop);
+  inbox_wake_loop(interrupt->instrument.loop->inbox);
+  watchdog_wake(interrupt->watchdog);
 }
 
-int interrupt_start(Monitor *monitor) {
-  SignalListener *listener = &monitor->interrupt.listener;
-  listener->receive = on_signal;
-  listener->is_default = true;
-  sigemptyset(&listener->wanted);
-  sigaddset(&listener->wanted, SIGINT);
-  sigaddset(&listener->wanted, SIGTERM);
-  sigaddset(&listener->wanted, SIGUSR1);
-  return signals_listen(listener);
-}
-
-/* A signal that came after the last step still ends the process, but not before the loops of other
- * threads have cleaned up. */
-void interrupt_stop(Monitor *monitor) {
-  Interrupt *interrupt = &monitor->interrupt;
-  signals_forget(&interrupt->listener);
-  if (interrupt->exit_signal == 0) return;
-  if (monitor->loop->exit_status < 0)
-    monitor->loop->exit_status = status_of(interrupt->exit_signal);
-  signals_await_cleanup();
-}
-
-void monitor_set_foreground(Loop *loop, Scope *scope) {
+void interrupt_set_foreground(Loop *loop, Scope *scope) {
+  Interrupt *interrupt = instrument_find(loop, &interrupt_kind);
+  if (interrupt == NULL) return;
   loop->foreground = scope;
-  loop->monitor->interrupt.has_foreground = scope != NULL;
-  loop->monitor->interrupt.line_time = 0;
+  interrupt->has_foreground = scope != NULL;
+  interrupt->line_time = 0;
 }
 
-void monitor_set_last_resort(Loop *loop, ExitHook *hook) {
-  if (loop->monitor != NULL) loop->monitor->interrupt.last_resort = hook;
+void interrupt_set_last_resort(Loop *loop, ExitHook *hook) {
+  Interrupt *interrupt = instrument_find(loop, &interrupt_kind);
+  if (interrupt != NULL) interrupt->last_resort = hook;
 }
 
 static bool is_stopping(const Interrupt *interrupt) {
   return interrupt->exit_time != 0 || interrupt->line_time != 0;
 }
 
-static void act_on_notes(Monitor *monitor) {
-  Interrupt *interrupt = &monitor->interrupt;
-  Loop *loop = monitor->loop;
+static void act_on_notes(Interrupt *interrupt) {
+  Loop *loop = interrupt->instrument.loop;
   if (interrupt->second_signal != 0) {
     interrupt->is_exiting = true;
     loop_exit(loop, status_of(interrupt->second_signal));
   }
   if (interrupt->wants_dump && atomic_exchange(&interrupt->wants_dump, false)) dump_print(loop);
-  if (interrupt->exit_signal != 0) loop_request_exit(loop, status_of(interrupt->exit_signal));
+  if (interrupt->exit_signal != 0)
+    loop_request_exit(loop, status_of(interrupt->exit_signal), false);
   if (interrupt->line_time != 0 && loop->foreground != NULL) scope_cancel(loop->foreground);
 }
 
-/* Whether a signal's cancellation has reached the task, and the time for asking nicely is over. */
-static bool is_overdue(const Monitor *monitor, const Task *task) {
-  const Interrupt *interrupt = &monitor->interrupt;
+/* Whether a signal's cancellation has reached the task, and its time to react is over. */
+static bool is_overdue(const Interrupt *interrupt, const Task *task) {
   const Scope *cause = task->scope->cancelled_by;
   if (cause == NULL) return false;
-  if (interrupt->line_time != 0 && cause == monitor->loop->foreground) return true;
+  if (interrupt->line_time != 0 && cause == interrupt->instrument.loop->foreground) return true;
   return cause->parent == NULL && interrupt->exit_time != 0 &&
          clock_real() - interrupt->exit_time >= GRACE;
+}
+
+static bool keeps_catching(const Interrupt *interrupt, const Task *task) {
+  return task->raises >= MOST_RAISES && is_overdue(interrupt, task);
 }
 
 /* At the prompt, only the end of a task that keeps holding the loop can give the prompt back. */
@@ -127,12 +138,15 @@ static bool holds_up_prompt(const Interrupt *interrupt) {
   return interrupt->line_time != 0 && clock_real() - interrupt->step_since >= GRACE;
 }
 
-bool interrupt_is_due(Monitor *monitor) {
-  Task *task = monitor->loop->current;
-  act_on_notes(monitor);
-  if (task == NULL || monitor->interrupt.wanted_step != monitor_step(monitor)) return false;
-  if (is_overdue(monitor, task)) return true;
-  if (!holds_up_prompt(&monitor->interrupt)) return false;
+bool interrupt_is_due(Loop *loop) {
+  Interrupt *interrupt = instrument_find(loop, &interrupt_kind);
+  Task *task = loop->current;
+  if (interrupt == NULL) return false;
+  act_on_notes(interrupt);
+  if (task == NULL || interrupt->wanted_step != watchdog_step(interrupt->instrument.loop))
+    return false;
+  if (is_overdue(interrupt, task)) return true;
+  if (!holds_up_prompt(interrupt)) return false;
   task_cancel(task);
   return task->scope->cancelled_by == &task->own_scope;
 }
@@ -147,53 +161,57 @@ static bool has_caught(lua_State *L, lua_Debug *event) {
   return failed && traceback_is_users_level(L, 1, &caller);
 }
 
-/* A hook that raises the cancellation again wherever it is caught. `<close>` handlers are left
- * alone, which they would not be by one that raised at every instruction. */
-static void chase(lua_State *L, lua_Debug *event) {
-  Monitor *monitor = monitor_find(L);
-  if (monitor == NULL || !is_stopping(&monitor->interrupt)) {
-    lua_sethook(L, NULL, 0, 0);
-    return;
-  }
-  Task *task = monitor->loop->current;
-  if (task != NULL && task_is_cancelled(task) && has_caught(L, event))
+/* For a task that swallows its cancellation: raises it again wherever it is caught. `<close>`
+ * handlers are left alone, which they would not be by a hook that raised at every instruction. */
+static void raise_again(HookClient *client, lua_State *L, lua_Debug *event) {
+  Interrupt *interrupt = CONTAINER_OF(client, Interrupt, reraiser);
+  Loop *loop = interrupt->instrument.loop;
+  Task *task = loop->current;
+  if (!is_stopping(interrupt)) {
+    hook_want(loop, client, 0);
+  } else if (task != NULL && task_is_cancelled(task) &&
+             (interrupt->swallowing_step == watchdog_step(loop) ||
+              keeps_catching(interrupt, task)) &&
+             has_caught(L, event)) {
     wait_raise_cancellation(L, task);
-}
-
-/* The catch may be in any coroutine on the way to the innermost. A function that resumes one keeps
- * it at the bottom of its stack. */
-static void begin_chase(Monitor *monitor, const Task *task, lua_State *innermost) {
-  lua_State *thread = task->thread;
-  for (int depth = 0; thread != NULL && thread != innermost && depth < MOST_NESTING; depth++) {
-    probe_set_hook(&monitor->probe, thread, chase, LUA_MASKRET, 0);
-    thread = lua_tothread(thread, 1);
   }
-  probe_set_hook(&monitor->probe, innermost, chase, LUA_MASKRET, 0);
 }
 
 /* lull's own Lua code is never interrupted: it holds invariants, and it soon ends or waits. */
-void interrupt_look(lua_State *L, Monitor *monitor, const lua_Debug *event) {
-  Interrupt *interrupt = &monitor->interrupt;
+static void raise_if_due(HookClient *client, lua_State *L, lua_Debug *event) {
+  Interrupt *interrupt = CONTAINER_OF(client, Interrupt, raiser);
+  Loop *loop = interrupt->instrument.loop;
   lua_Debug frame;
-  if (!interrupt_is_due(monitor)) return;
+  client->mask = 0;
+  if (!interrupt_is_due(loop)) return;
   if (event->event != LUA_HOOKCOUNT || !traceback_is_users_level(L, 0, &frame)) {
-    probe_arm(&monitor->probe, monitor->loop);
+    hook_want(loop, client, HOOK_NEXT);
     return;
   }
   uint64_t step = atomic_exchange(&interrupt->wanted_step, 0);
-  if (interrupt->raised_step == step) begin_chase(monitor, monitor->loop->current, L);
+  if (interrupt->raised_step == step) {
+    interrupt->swallowing_step = step;
+    hook_want(loop, &interrupt->reraiser, LUA_MASKRET);
+  }
   interrupt->raised_step = step;
-  wait_raise_cancellation(L, monitor->loop->current);
+  wait_raise_cancellation(L, loop->current);
+}
+
+static void on_thread_interrupt(InterruptTarget *target) {
+  Interrupt *interrupt = CONTAINER_OF(target, Interrupt, target);
+  if (is_stopping(interrupt) || interrupt->wants_dump)
+    hook_want(interrupt->instrument.loop, &interrupt->raiser, HOOK_NEXT);
 }
 
 /* A loop that catches the cancellation of its waits has only short steps, which the watchdog never
  * sees. So while a signal stands, every step is looked at. */
-void interrupt_attend(Monitor *monitor, Task *task) {
-  act_on_notes(monitor);
-  if (!is_stopping(&monitor->interrupt)) return;
-  monitor->loop->attention = true;
-  if (task == NULL || task_has_ended(task) || task->raises < MOST_RAISES) return;
-  if (is_overdue(monitor, task)) begin_chase(monitor, task, task->active);
+static void on_attention(Instrument *instrument, Task *task) {
+  Interrupt *interrupt = (Interrupt *)instrument;
+  act_on_notes(interrupt);
+  if (!is_stopping(interrupt)) return;
+  instrument_ask_attention(instrument->loop);
+  if (task != NULL && !task_has_ended(task) && keeps_catching(interrupt, task))
+    hook_want(instrument->loop, &interrupt->reraiser, LUA_MASKRET);
 }
 
 /* Output that another thread is in the middle of is given up, rather than waited for. */
@@ -205,37 +223,74 @@ static _Noreturn void exit_without_loop(const Interrupt *interrupt) {
   _exit(status_of(interrupt->second_signal));
 }
 
-static void hasten_exit(Monitor *monitor, Nanoseconds now) {
-  Interrupt *interrupt = &monitor->interrupt;
+static void force_exit(Interrupt *interrupt, Nanoseconds now) {
   if (interrupt->second_time == 0) interrupt->second_time = now;
   if (now - interrupt->second_time >= (interrupt->is_exiting ? EXIT_TIME : ANSWER_TIME))
     exit_without_loop(interrupt);
-  if (!interrupt->is_exiting) nudge_send(monitor->thread);
+  if (!interrupt->is_exiting) thread_interrupt(interrupt->listener.thread);
 }
 
 static bool is_time_to_interrupt(const Interrupt *interrupt, Nanoseconds now) {
   Nanoseconds line_time = interrupt->line_time, exit_time = interrupt->exit_time;
-  if (line_time > interrupt->nudge_time) return true;
+  if (line_time > interrupt->sent_time) return true;
   if (line_time == 0 && (exit_time == 0 || now - exit_time < GRACE)) return false;
-  return now - interrupt->step_since >= STEP_GRACE && now - interrupt->nudge_time >= STEP_GRACE;
+  return now - interrupt->step_since >= STEP_GRACE && now - interrupt->sent_time >= STEP_GRACE;
 }
 
-Nanoseconds interrupt_watch(Monitor *monitor, Nanoseconds now) {
-  Interrupt *interrupt = &monitor->interrupt;
+static Nanoseconds check_loop(Check *check, Nanoseconds now) {
+  Interrupt *interrupt = CONTAINER_OF(check, Interrupt, check);
   if (!is_stopping(interrupt) && !interrupt->wants_dump) return NEVER;
-  uint64_t step = monitor_step(monitor);
+  uint64_t step = watchdog_step(interrupt->instrument.loop);
   bool is_held = step != 0 && step == interrupt->step;
   if (!is_held) interrupt->step_since = now;
   interrupt->step = step;
   if (interrupt->second_signal != 0) {
-    hasten_exit(monitor, now);
+    force_exit(interrupt, now);
   } else if (is_held && is_time_to_interrupt(interrupt, now)) {
     interrupt->wanted_step = step;
-    interrupt->nudge_time = now;
-    nudge_send(monitor->thread);
-  } else if (is_held && interrupt->wants_dump &&
-             atomic_exchange(&interrupt->dump_needs_nudge, false)) {
-    nudge_send(monitor->thread);
+    interrupt->sent_time = now;
+    thread_interrupt(interrupt->listener.thread);
+  } else if (is_held && interrupt->wants_dump && atomic_exchange(&interrupt->is_dump_new, false)) {
+    thread_interrupt(interrupt->listener.thread);
   }
   return WATCH_PERIOD;
+}
+
+/* A signal that came after the last step still ends the process, but not before the loops of other
+ * threads have cleaned up. */
+static void on_stop(Instrument *instrument, Task *none) {
+  (void)none;
+  Interrupt *interrupt = (Interrupt *)instrument;
+  watchdog_remove(&interrupt->check);
+  thread_refuse_interrupts(&interrupt->target);
+  hook_remove(instrument->loop, &interrupt->raiser);
+  hook_remove(instrument->loop, &interrupt->reraiser);
+  signals_forget(&interrupt->listener); /* now the loop of another thread may end the process */
+  if (interrupt->exit_signal == 0) return;
+  loop_request_exit(instrument->loop, status_of(interrupt->exit_signal), false);
+  signals_await_cleanup();
+}
+
+static const InstrumentKind interrupt_kind = {
+    sizeof(Interrupt), {[EVENT_ATTENTION] = on_attention, [EVENT_STOP] = on_stop}};
+
+void interrupt_attach(lua_State *L, Loop *loop, Watchdog *watchdog) {
+  Interrupt *interrupt = instrument_attach(L, loop, &interrupt_kind);
+  interrupt->watchdog = watchdog;
+  interrupt->check.run = check_loop;
+  interrupt->target.receive = on_thread_interrupt;
+  interrupt->raiser.run = raise_if_due;
+  interrupt->reraiser.run = raise_again;
+  hook_add(loop, &interrupt->raiser);
+  hook_add(loop, &interrupt->reraiser);
+  watchdog_check_start(L, thread_accept_interrupts(&interrupt->target));
+  SignalListener *listener = &interrupt->listener;
+  listener->receive = on_signal;
+  listener->is_default = true;
+  sigemptyset(&listener->wanted);
+  sigaddset(&listener->wanted, SIGINT);
+  sigaddset(&listener->wanted, SIGTERM);
+  sigaddset(&listener->wanted, SIGUSR1);
+  watchdog_check_start(L, signals_listen(listener));
+  watchdog_add(watchdog, &interrupt->check);
 }

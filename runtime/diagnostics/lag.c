@@ -2,6 +2,13 @@
 
 #include <stdlib.h>
 
+#include "runtime/scheduler/instrument.h"
+
+#define LAG_WINDOW_SECONDS 60
+
+/* Timing a batch costs a call for each step, so of those with no timer due, only some are timed. */
+#define BATCH_SAMPLE_PERIOD (10 * MILLISECOND)
+
 /* A histogram of microseconds, with STEPS buckets for each doubling, up to about 19 hours. */
 enum { STEP_BITS = 4, STEPS = 1 << STEP_BITS, BUCKETS = 33 * STEPS };
 enum { SECONDS = LAG_WINDOW_SECONDS + 1, MICROSECOND = 1000 };
@@ -11,6 +18,16 @@ typedef struct LagSecond {
   Nanoseconds max;
   uint32_t counts[BUCKETS];
 } LagSecond;
+
+typedef struct Lag {
+  Instrument instrument;
+  LagSecond *seconds[SECONDS]; /* a ring; each is made when first needed */
+  Nanoseconds last;
+  bool is_timing_batch;
+  Nanoseconds batch_due; /* of the latest batch that was timed */
+} Lag;
+
+static const InstrumentKind lag_kind;
 
 static int bucket_of(Nanoseconds lateness) {
   uint64_t value = (uint64_t)lateness / MICROSECOND;
@@ -26,7 +43,7 @@ static Nanoseconds top_of(int bucket) {
   return (((Nanoseconds)(bucket - shift * STEPS + 1) << shift) - 1) * MICROSECOND;
 }
 
-void lag_record(Lag *lag, Nanoseconds now, Nanoseconds lateness) {
+static void record(Lag *lag, Nanoseconds now, Nanoseconds lateness) {
   int64_t number = now / SECOND;
   LagSecond *second = lag->seconds[number % SECONDS];
   if (second == NULL) second = lag->seconds[number % SECONDS] = calloc(1, sizeof *second);
@@ -37,6 +54,10 @@ void lag_record(Lag *lag, Nanoseconds now, Nanoseconds lateness) {
   lag->last = lateness;
 }
 
+void lag_record(Loop *loop, Nanoseconds lateness) {
+  record(instrument_find(loop, &lag_kind), loop_now(loop), lateness);
+}
+
 static Nanoseconds percentile(const uint64_t *counts, uint64_t total, int percent,
                               Nanoseconds max) {
   uint64_t rank = (total * (uint64_t)percent + 99) / 100;
@@ -45,9 +66,11 @@ static Nanoseconds percentile(const uint64_t *counts, uint64_t total, int percen
   return top_of(bucket) < max ? top_of(bucket) : max;
 }
 
-LagSummary lag_summarize(const Lag *lag, Nanoseconds now) {
+LagSummary lag_summarize(const Loop *loop) {
+  const Lag *lag = instrument_find(loop, &lag_kind);
+  if (lag == NULL) return (LagSummary){0};
   uint64_t counts[BUCKETS] = {0}, total = 0;
-  Nanoseconds max = 0;
+  Nanoseconds now = loop_now(loop), max = 0;
   for (int index = 0; index < SECONDS; index++) {
     const LagSecond *second = lag->seconds[index];
     if (second == NULL || second->number < now / SECOND - LAG_WINDOW_SECONDS) continue;
@@ -60,6 +83,40 @@ LagSummary lag_summarize(const Lag *lag, Nanoseconds now) {
                       percentile(counts, total, 99, max)};
 }
 
-void lag_free(Lag *lag) {
-  for (int index = 0; index < SECONDS; index++) free(lag->seconds[index]);
+/* A batch gives a sample as it begins, if a timer is due, and another before its last step, which
+ * has waited for all the others. */
+static void on_turn(Instrument *instrument, Task *none) {
+  (void)none;
+  Lag *lag = (Lag *)instrument;
+  Loop *loop = instrument->loop;
+  Nanoseconds now = loop->turn_time, deadline = timers_next_deadline(&loop->timers);
+  lag->is_timing_batch = deadline <= now || now - lag->batch_due >= BATCH_SAMPLE_PERIOD;
+  if (!lag->is_timing_batch) return;
+  if (deadline <= now) record(lag, now, now - deadline);
+  lag->batch_due = deadline <= now ? deadline : now;
+  instrument_ask_attention(loop);
 }
+
+static void on_attention(Instrument *instrument, Task *task) {
+  Lag *lag = (Lag *)instrument;
+  Loop *loop = instrument->loop;
+  if (task == NULL || !lag->is_timing_batch) return;
+  lag->is_timing_batch = task != loop->last_of_batch && loop->first_ready != loop->last_of_batch;
+  if (lag->is_timing_batch) {
+    instrument_ask_attention(loop);
+  } else if (task != loop->last_of_batch) {
+    Nanoseconds now = loop_now(loop);
+    record(lag, now, now - lag->batch_due);
+  }
+}
+
+static void on_stop(Instrument *instrument, Task *none) {
+  (void)none;
+  for (int index = 0; index < SECONDS; index++) free(((Lag *)instrument)->seconds[index]);
+}
+
+static const InstrumentKind lag_kind = {
+    sizeof(Lag),
+    {[EVENT_TURN] = on_turn, [EVENT_ATTENTION] = on_attention, [EVENT_STOP] = on_stop}};
+
+void lag_attach(lua_State *L, Loop *loop) { instrument_attach(L, loop, &lag_kind); }

@@ -1,4 +1,4 @@
-/* A probe lands on any line of a Lua loop, or of what the loop calls. This follows the code for a
+/* A sample lands on any line of a Lua loop, or of what the loop calls. This follows the code for a
  * moment from there, to find the first line of the outermost loop that goes round. */
 #ifndef LULL_RUNTIME_DIAGNOSTICS_LOOP_FINDER_H
 #define LULL_RUNTIME_DIAGNOSTICS_LOOP_FINDER_H

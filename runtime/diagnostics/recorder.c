@@ -6,8 +6,9 @@
 
 #include "runtime/base/report.h"
 #include "runtime/base/traceback.h"
-#include "runtime/diagnostics/timeline.h"
+#include "runtime/diagnostics/chart.h"
 #include "runtime/diagnostics/trace.h"
+#include "runtime/scheduler/instrument.h"
 
 /* How far the file may fall behind a busy loop. */
 #define FLUSH_INTERVAL (50 * MILLISECOND)
@@ -21,20 +22,18 @@ typedef struct Track {
   Nanoseconds deadline; /* of a wait */
 } Track;
 
-struct Recorder {
-  Loop *loop;
+typedef struct Recorder {
+  Instrument instrument;
   Trace *trace;       /* or NULL */
   Timeline *timeline; /* or NULL */
   Nanoseconds slow;
   Track *tracks; /* by the task's slot, which is small and is reused once the task has ended */
   size_t capacity;
   bool has_gaps;
-  ExitHook exit_hook;
-};
+} Recorder;
 
 /* NULL if there was no memory for it. The pointer is stale once Lua has run, even a finalizer. */
-static Track *track_of(const Task *task) {
-  const Recorder *recorder = task->loop->recorder;
+static Track *track_of(const Recorder *recorder, const Task *task) {
   size_t slot = (size_t)task->slot;
   bool is_tracked = slot < recorder->capacity && recorder->tracks[slot].task == task;
   return is_tracked ? &recorder->tracks[slot] : NULL;
@@ -61,7 +60,7 @@ static int push_name(lua_State *L) {
 static void announce(Recorder *recorder, Task *task, bool to_trace, bool has_blocked) {
   Timeline *timeline = recorder->timeline;
   bool to_timeline = timeline != NULL && timeline_wants_row(timeline, task, has_blocked);
-  lua_State *L = recorder->loop->scratch;
+  lua_State *L = task->loop->scratch;
   if (!(to_trace || to_timeline) || !lua_checkstack(L, 2)) return;
   lua_pushcfunction(L, push_name);
   lua_pushlightuserdata(L, task);
@@ -74,7 +73,7 @@ static void announce(Recorder *recorder, Task *task, bool to_trace, bool has_blo
 
 /* Not at its spawning, when it has no name yet. */
 static void announce_once(Recorder *recorder, Task *task) {
-  Track *track = track_of(task);
+  Track *track = track_of(recorder, task);
   if (track == NULL || track->is_named) return;
   track->is_named = true;
   announce(recorder, task, recorder->trace != NULL, false);
@@ -105,13 +104,13 @@ static void enter_phase(Recorder *recorder, Track *track, Phase phase, Nanosecon
   track->phase = phase;
 }
 
-static void move_task(Task *task, Phase phase) {
-  Track *track = track_of(task);
-  if (track != NULL) enter_phase(task->loop->recorder, track, phase, clock_now(&task->loop->clock));
+static void move_task(Recorder *recorder, Task *task, Phase phase) {
+  Track *track = track_of(recorder, task);
+  if (track != NULL) enter_phase(recorder, track, phase, clock_now(&task->loop->clock));
 }
 
-void recorder_task_spawned(Task *task) {
-  Recorder *recorder = task->loop->recorder;
+static void on_spawned(Instrument *instrument, Task *task) {
+  Recorder *recorder = (Recorder *)instrument;
   if (make_room(recorder, (size_t)task->slot)) {
     recorder->tracks[task->slot] =
         (Track){.task = task, .phase = PHASE_READY, .since = clock_now(&task->loop->clock)};
@@ -122,34 +121,35 @@ void recorder_task_spawned(Task *task) {
 }
 
 /* A cancelled task that begins to wait is woken within its own step. */
-void recorder_task_woken(Task *task) {
-  if (task != task->loop->current) move_task(task, PHASE_READY);
+static void on_woken(Instrument *instrument, Task *task) {
+  if (task != task->loop->current) move_task((Recorder *)instrument, task, PHASE_READY);
 }
 
-void recorder_step_begin(Task *task) {
-  announce_once(task->loop->recorder, task);
-  move_task(task, PHASE_RUNNING);
+static void before_step(Instrument *instrument, Task *task) {
+  Recorder *recorder = (Recorder *)instrument;
+  announce_once(recorder, task);
+  move_task(recorder, task, PHASE_RUNNING);
 }
 
 /* The same as enter_phase, but a task that has blocked is first given a row of its own. */
 static void end_span(Recorder *recorder, Task *task, Phase phase, Nanoseconds now) {
-  if (is_blocking(recorder, track_of(task), now)) announce(recorder, task, false, true);
-  enter_phase(recorder, track_of(task), phase, now);
+  if (is_blocking(recorder, track_of(recorder, task), now)) announce(recorder, task, false, true);
+  enter_phase(recorder, track_of(recorder, task), phase, now);
 }
 
 static void end_track(Recorder *recorder, Task *task, Nanoseconds now) {
   static const char *const endings[] = {
       [TASK_DONE] = "done", [TASK_FAILED] = "failed", [TASK_CANCELLED] = "cancelled"};
   end_span(recorder, task, PHASE_COUNT, now);
-  track_of(task)->task = NULL;
+  track_of(recorder, task)->task = NULL;
   if (recorder->trace != NULL && task_has_ended(task))
     trace_add_instant(recorder->trace, task, endings[task->state], now);
 }
 
-void recorder_step_end(Task *task) {
+static void after_step(Instrument *instrument, Task *task) {
   Loop *loop = task->loop;
-  Recorder *recorder = loop->recorder;
-  Track *track = track_of(task);
+  Recorder *recorder = (Recorder *)instrument;
+  Track *track = track_of(recorder, task);
   if (track == NULL) return;
   Nanoseconds now = clock_now(&loop->clock);
   track->deadline = timers_deadline_of(&loop->timers, &task->wait.timer);
@@ -162,51 +162,50 @@ void recorder_step_end(Task *task) {
     trace_flush(recorder->trace, loop->exit_status >= 0 ? 0 : FLUSH_INTERVAL);
 }
 
-void recorder_stop(Loop *loop) {
-  Recorder *recorder = loop->recorder;
+static void on_end(Instrument *instrument, Task *none) {
+  (void)none;
+  Loop *loop = instrument->loop;
+  Recorder *recorder = (Recorder *)instrument;
   Nanoseconds now = clock_now(&loop->clock);
-  list_remove(&recorder->exit_hook.link);
   for (size_t slot = 0; slot < recorder->capacity; slot++) { /* only an exit leaves tasks alive */
     Task *task = recorder->tracks[slot].task;
     if (task == NULL) continue;
     announce_once(recorder, task);
     end_track(recorder, task, now);
   }
-  loop->recorder = NULL;
   if (recorder->trace != NULL) trace_close(recorder->trace);
-  if (recorder->timeline != NULL) timeline_print(recorder->timeline, loop->spawned);
+  if (recorder->timeline != NULL) chart_print(recorder->timeline, loop->spawned);
   timeline_free(recorder->timeline);
   free(recorder->tracks);
-  free(recorder);
 }
 
-static void stop_at_exit(ExitHook *hook) {
-  recorder_stop(CONTAINER_OF(hook, Recorder, exit_hook)->loop);
+static void on_exit_now(Instrument *instrument, Task *none) {
+  on_end(instrument, none);
+  instrument_detach(instrument);
 }
 
 /* False on failure, with errno set. */
-static bool open_outputs(Recorder *recorder, const LoopOptions *options) {
-  if (options->timeline) recorder->timeline = timeline_create();
-  if (options->timeline && recorder->timeline == NULL) return false;
-  if (options->trace != NULL) recorder->trace = trace_open(options->trace);
-  return options->trace == NULL || recorder->trace != NULL;
+static bool open_outputs(Recorder *recorder, bool timeline, const char *trace) {
+  if (timeline) recorder->timeline = timeline_create();
+  if (timeline && recorder->timeline == NULL) return false;
+  if (trace != NULL) recorder->trace = trace_open(trace);
+  return trace == NULL || recorder->trace != NULL;
 }
 
-void recorder_start(lua_State *L, Loop *loop) {
-  const LoopOptions *options = &loop->options;
-  if (!options->timeline && options->trace == NULL) return;
-  Recorder *recorder = calloc(1, sizeof *recorder);
-  if (recorder == NULL) raise_out_of_memory(L);
-  if (!open_outputs(recorder, options)) {
-    int cause = errno;
-    timeline_free(recorder->timeline);
-    free(recorder);
-    if (cause == ENOMEM) raise_out_of_memory(L);
-    raise_misuse(L, "cannot write the trace to '%s': %s", options->trace, strerror(cause));
-  }
-  recorder->loop = loop;
-  recorder->slow = options->slow > 0 ? options->slow : LOOP_DEFAULT_OPTIONS.slow;
-  recorder->exit_hook.run = stop_at_exit;
-  loop_at_exit(loop, &recorder->exit_hook);
-  loop->recorder = recorder;
+void recorder_attach(lua_State *L, Loop *loop, bool timeline, const char *trace, Nanoseconds slow) {
+  static const InstrumentKind kind = {sizeof(Recorder),
+                                      {[EVENT_SPAWNED] = on_spawned,
+                                       [EVENT_WOKEN] = on_woken,
+                                       [EVENT_BEFORE_STEP] = before_step,
+                                       [EVENT_AFTER_STEP] = after_step,
+                                       [EVENT_EXIT] = on_exit_now,
+                                       [EVENT_STOP] = on_end}};
+  Recorder *recorder = instrument_attach(L, loop, &kind);
+  recorder->slow = slow;
+  if (open_outputs(recorder, timeline, trace)) return;
+  int cause = errno;
+  timeline_free(recorder->timeline);
+  instrument_detach(&recorder->instrument);
+  if (cause == ENOMEM) raise_out_of_memory(L);
+  raise_misuse(L, "cannot write the trace to '%s': %s", trace, strerror(cause));
 }

@@ -11,7 +11,7 @@
 #include "runtime/base/text.h"
 
 /* Code made by `load` has no end of lines. Past this many, a line is reported each time. */
-#define MOST_OFFENDERS 1000
+#define MOST_RECORDS 1000
 
 #define EXCERPT_WIDTH 100
 
@@ -21,34 +21,34 @@ typedef struct Text {
   char bytes[1600];
 } Text;
 
-typedef struct Offender {
-  struct Offender *next;
+typedef struct SiteRecord {
+  struct SiteRecord *next;
   Site site;
   uint64_t count;
   Nanoseconds total, longest;
-} Offender;
+} SiteRecord;
 
 static bool is_same_site(const Site *one, const Site *other) {
   return one->line == other->line && strcmp(one->chunk, other->chunk) == 0 &&
          strcmp(one->path, other->path) == 0;
 }
 
-static Offender *find(const StallLog *log, const Site *site) {
-  Offender *offender = log->first;
-  while (offender != NULL && !is_same_site(&offender->site, site)) offender = offender->next;
-  return offender;
+static SiteRecord *find(const StallLog *log, const Site *site) {
+  SiteRecord *record = log->first;
+  while (record != NULL && !is_same_site(&record->site, site)) record = record->next;
+  return record;
 }
 
 bool stall_log_knows(const StallLog *log, const Site *site) { return find(log, site) != NULL; }
 
-static Offender *enter(StallLog *log, const Site *site) {
-  Offender *offender = log->count < MOST_OFFENDERS ? calloc(1, sizeof *offender) : NULL;
-  if (offender == NULL) return NULL;
-  offender->site = *site;
-  Offender **end = &log->first;
+static SiteRecord *enter(StallLog *log, const Site *site) {
+  SiteRecord *record = log->count < MOST_RECORDS ? calloc(1, sizeof *record) : NULL;
+  if (record == NULL) return NULL;
+  record->site = *site;
+  SiteRecord **end = &log->first;
   while (*end != NULL) end = &(*end)->next;
   log->count++;
-  return *end = offender;
+  return *end = record;
 }
 
 /* A script may have come from a pipe or a terminal, which must not be read again. */
@@ -132,8 +132,8 @@ static void add_details(Text *text, const StallSample *sample) {
 
 /* A line that has stalled before is news again once it has lasted twice as long as ever. */
 bool stall_log_announce(StallLog *log, const StallSample *sample, Nanoseconds duration) {
-  const Offender *offender = find(log, &sample->site);
-  Nanoseconds longest = offender != NULL ? offender->longest : 0;
+  const SiteRecord *record = find(log, &sample->site);
+  Nanoseconds longest = record != NULL ? record->longest : 0;
   if (duration / 2 < (sample->site.line == 0 ? log->longest_unplaced : longest)) return false;
   Text text = {""};
   add_heading(&text, sample, "warning", "has blocked", duration);
@@ -157,32 +157,31 @@ static void report_end(const StallSample *sample, Nanoseconds duration, Told tol
 }
 
 void stall_log_add(StallLog *log, const StallSample *sample, Nanoseconds duration, Told told) {
-  Offender *offender = find(log, &sample->site);
-  if (offender == NULL || told != TOLD_NOTHING)
-    report_end(sample, duration, told, offender == NULL);
+  SiteRecord *record = find(log, &sample->site);
+  if (record == NULL || told != TOLD_NOTHING) report_end(sample, duration, told, record == NULL);
   if (told == TOLD_TASK && duration > log->longest_unplaced) log->longest_unplaced = duration;
-  if (offender == NULL && (offender = enter(log, &sample->site)) == NULL) return;
-  offender->count++;
-  offender->total = nanoseconds_add(offender->total, duration);
-  if (duration > offender->longest) offender->longest = duration;
+  if (record == NULL && (record = enter(log, &sample->site)) == NULL) return;
+  record->count++;
+  record->total = nanoseconds_add(record->total, duration);
+  if (duration > record->longest) record->longest = duration;
 }
 
-static void report_repeats(const Offender *offender) {
+static void report_repeats(const SiteRecord *record) {
   Text text = {""};
-  add_site(&text, &offender->site);
+  add_site(&text, &record->site);
   APPEND(&text,
          "note: this line held up the loop %" PRIu64 " more time%s: %" PRIu64 " in all, for ",
-         offender->count - 1, offender->count == 2 ? "" : "s", offender->count);
-  add_duration(&text, offender->total);
+         record->count - 1, record->count == 2 ? "" : "s", record->count);
+  add_duration(&text, record->total);
   APPEND(&text, ", the longest ");
-  add_duration(&text, offender->longest);
+  add_duration(&text, record->longest);
   report("%s", text.bytes);
 }
 
 void stall_log_close(StallLog *log) {
-  for (Offender *offender; (offender = log->first) != NULL; free(offender)) {
-    log->first = offender->next;
-    if (offender->count > 1) report_repeats(offender);
+  for (SiteRecord *record; (record = log->first) != NULL; free(record)) {
+    log->first = record->next;
+    if (record->count > 1) report_repeats(record);
   }
   *log = (StallLog){0};
 }

@@ -6,7 +6,7 @@
 
 /* Zeroed, it is empty. */
 typedef struct StallLog {
-  struct Offender *first;
+  struct SiteRecord *first;
   size_t count;
   Nanoseconds longest_unplaced; /* of the stalls that were announced without a line */
 } StallLog;

@@ -126,7 +126,7 @@ void stall_sample_blame_c_function(lua_State *L, StallSample *sample) {
   sample->advice = advise_on(sample->culprit);
 }
 
-typedef struct Roll {
+typedef struct WaiterList {
   StallSample *sample;
   const Task *culprit;
   size_t count;
@@ -134,25 +134,25 @@ typedef struct Roll {
     const Task *task;
     const char *state;
   } named[MOST_NAMED_WAITERS];
-} Roll;
+} WaiterList;
 
-static void enlist(Roll *roll, const Task *task, const char *state) {
-  if (roll->count < MOST_NAMED_WAITERS) {
-    roll->named[roll->count].task = task;
-    roll->named[roll->count].state = state;
+static void add_task(WaiterList *list, const Task *task, const char *state) {
+  if (list->count < MOST_NAMED_WAITERS) {
+    list->named[list->count].task = task;
+    list->named[list->count].state = state;
   }
-  roll->count++;
+  list->count++;
 }
 
-static void enlist_overdue(Roll *roll, Loop *loop, Nanoseconds time) {
+static void add_overdue(WaiterList *list, Loop *loop, Nanoseconds time) {
   Scope *top = &loop->root->block.scope;
   for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true)) {
     if (scope->kind == SCOPE_TASK &&
         timers_deadline_of(&loop->timers, &scope->task->wait.timer) < time)
-      enlist(roll, scope->task, "timer overdue");
+      add_task(list, scope->task, "timer overdue");
     if (scope->kind == SCOPE_TIMEOUT &&
         timers_deadline_of(&loop->timers, &CONTAINER_OF(scope, Block, scope)->timer) < time)
-      enlist(roll, scope->task, "timeout overdue");
+      add_task(list, scope->task, "timeout overdue");
   }
 }
 
@@ -162,14 +162,14 @@ static const char *push_name(lua_State *L, const Task *task) {
 }
 
 static int write_names(lua_State *L) {
-  const Roll *roll = lua_touserdata(L, 1);
-  StallSample *sample = roll->sample;
-  SET(sample->task, "%s", push_name(L, roll->culprit));
-  for (size_t index = 0; index < roll->count && index < MOST_NAMED_WAITERS; index++)
+  const WaiterList *list = lua_touserdata(L, 1);
+  StallSample *sample = list->sample;
+  SET(sample->task, "%s", push_name(L, list->culprit));
+  for (size_t index = 0; index < list->count && index < MOST_NAMED_WAITERS; index++)
     APPEND(sample->waiters, "%stask '%.80s' (%s)", index > 0 ? ", " : "",
-           push_name(L, roll->named[index].task), roll->named[index].state);
-  if (roll->count > MOST_NAMED_WAITERS)
-    APPEND(sample->waiters, " and %zu more", roll->count - MOST_NAMED_WAITERS);
+           push_name(L, list->named[index].task), list->named[index].state);
+  if (list->count > MOST_NAMED_WAITERS)
+    APPEND(sample->waiters, " and %zu more", list->count - MOST_NAMED_WAITERS);
   return 0;
 }
 
@@ -186,15 +186,15 @@ void stall_sample_sketch_waiters(StallSample *sample, int waiters) {
 /* Not on the running coroutine, where a call from a hook makes Lua repeat a line event. */
 void stall_sample_name_tasks(Loop *loop, StallSample *sample, int waiters, Nanoseconds time) {
   lua_State *L = loop->scratch;
-  Roll roll = {.sample = sample, .culprit = loop->current};
+  WaiterList list = {.sample = sample, .culprit = loop->current};
   for (const Task *task = loop->first_ready; task != NULL; task = task->next_ready)
-    enlist(&roll, task, "ready to run");
-  if (waiters & WAITER_TIMER) enlist_overdue(&roll, loop, time);
+    add_task(&list, task, "ready to run");
+  if (waiters & WAITER_TIMER) add_overdue(&list, loop, time);
   SET(sample->task, "?");
   sample->waiters[0] = '\0';
   if (lua_checkstack(L, 2)) {
     lua_pushcfunction(L, write_names);
-    lua_pushlightuserdata(L, &roll);
+    lua_pushlightuserdata(L, &list);
     if (lua_pcall(L, 1, 0, 0) != LUA_OK) lua_pop(L, 1);
   }
   stall_sample_sketch_waiters(sample, sample->waiters[0] == '\0' ? waiters : waiters & WAITER_IO);

@@ -2,7 +2,12 @@
 #ifndef LULL_RUNTIME_DIAGNOSTICS_STALL_SAMPLE_H
 #define LULL_RUNTIME_DIAGNOSTICS_STALL_SAMPLE_H
 
-#include "runtime/diagnostics/monitor.h"
+#include "runtime/scheduler/loop.h"
+
+/* A call that is known to hold the thread, and what to use instead. */
+typedef struct BlockingCall {
+  const char *name, *advice;
+} BlockingCall;
 
 typedef struct Site {
   int line; /* 0 if the site is unknown */

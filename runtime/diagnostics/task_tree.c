@@ -12,14 +12,14 @@ typedef struct Class {
 } Class;
 
 /* What alike tasks have in common. It is compared as bytes. */
-typedef struct Likeness {
+typedef struct ClassKey {
   const Class *parent;
   const WaitKind *kind;
   const char *source;
   int line, spawn_line;
   unsigned char state;
   bool is_daemon, is_shielded, is_flattened;
-} Likeness;
+} ClassKey;
 
 typedef struct Member {
   Task *task;
@@ -69,27 +69,27 @@ static void *intern(lua_State *L, const void *key, size_t key_size, size_t size)
 
 static void classify(lua_State *L, Member *member) {
   const Task *task = member->task;
-  Likeness likeness;
-  memset(&likeness, 0, sizeof likeness);
+  ClassKey key;
+  memset(&key, 0, sizeof key);
   lua_Debug frame;
   if (task_tree_find_site(task, &frame)) {
-    likeness.source = frame.source;
-    likeness.line = frame.currentline;
+    key.source = frame.source;
+    key.line = frame.currentline;
   }
-  likeness.parent = member->shown_under->class;
-  likeness.kind = task->state == TASK_WAITING ? task->wait.kind : NULL;
-  likeness.spawn_line = task->spawn_line;
-  likeness.state = task->state;
-  likeness.is_daemon = task->daemon;
-  likeness.is_shielded = task_tree_is_shielded(task);
-  likeness.is_flattened = member->depth > TASK_TREE_MAX_DEPTH;
-  member->class = intern(L, &likeness, sizeof likeness, sizeof(Class));
+  key.parent = member->shown_under->class;
+  key.kind = task->state == TASK_WAITING ? task->wait.own.kind : NULL;
+  key.spawn_line = task->spawn_line;
+  key.state = task->state;
+  key.is_daemon = task->daemon;
+  key.is_shielded = task_tree_is_shielded(task);
+  key.is_flattened = member->depth > TASK_TREE_MAX_DEPTH;
+  member->class = intern(L, &key, sizeof key, sizeof(Class));
   member->class->count++;
 }
 
 /* Fills in the member after `previous`. Parents come first in the walk, so this task's is among the
  * ancestors of the last; no member is climbed past twice. */
-static Member *enlist(Member *previous, Task *task) {
+static Member *add_member(Member *previous, Task *task) {
   Member *member = previous + 1, *parent = previous;
   while (parent->task != NULL && parent->task != task->own_scope.parent->task)
     parent = parent->parent;
@@ -120,7 +120,8 @@ static void row_add(Row *row, Task *task) {
   Nanoseconds since = task->wait.since;
   if (row->count == 1 || since < row->first_since) row->first_since = since;
   if (since > row->last_since) row->last_since = since;
-  if (task->wait.kind->holder != NULL) sample_add(&row->holders, task->wait.kind->holder(task));
+  if (task->wait.own.kind->holder != NULL)
+    sample_add(&row->holders, task->wait.own.kind->holder(&task->wait.own));
 }
 
 static void place(lua_State *L, Member *member) {
@@ -148,7 +149,7 @@ Row *task_tree_push(lua_State *L, Scope *top) {
   *members = (Member){.row = intern(L, "", 0, sizeof(Row))};
   for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true)) {
     if (!introduces_task(scope, top)) continue;
-    last = enlist(last, scope->task);
+    last = add_member(last, scope->task);
     classify(L, last);
   }
   for (Member *member = members + 1; member <= last; member++) place(L, member);

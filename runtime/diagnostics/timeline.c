@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "runtime/base/text.h"
-#include "runtime/diagnostics/lanes.h"
 
 Timeline *timeline_create(void) { return calloc(1, sizeof(Timeline)); }
 

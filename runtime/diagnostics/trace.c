@@ -121,7 +121,7 @@ void trace_name_task(Trace *trace, const Task *task, const char *name, size_t si
 
 static void add_wait(Trace *trace, const Task *task) {
   add(trace, ",\"name\":\"waiting for ");
-  add_text(trace, task->wait.kind->name, strlen(task->wait.kind->name));
+  add_text(trace, task->wait.own.kind->name, strlen(task->wait.own.kind->name));
   add(trace, "\"");
   lua_Debug frame;
   if (!task_tree_find_site(task, &frame)) return;

@@ -1,43 +1,110 @@
 #include "runtime/diagnostics/watchdog.h"
 
-#include <poll.h>
-#include <unistd.h>
-#include <uv.h>
+#include <semaphore.h>
 
+#include "runtime/base/traceback.h"
 #include "runtime/platform/thread.h"
+#include "runtime/scheduler/instrument.h"
 
-static void rest(const Watchdog *watchdog, Nanoseconds duration) {
-  struct pollfd bell = {.fd = watchdog->bell[0], .events = POLLIN};
-  char rings[64];
-  if (poll(&bell, 1, duration == NEVER ? -1 : (int)(duration / MILLISECOND)) <= 0) return;
-  while (read(bell.fd, rings, sizeof rings) == sizeof rings) continue;
+struct Watchdog {
+  Instrument instrument;
+  pthread_t thread;
+  bool has_thread;
+  sem_t wakeup;
+  pthread_mutex_t lock; /* guards the checks */
+  List checks;
+  atomic_bool is_stopping;
+  atomic_bool is_loop_idle;
+  atomic_bool is_paused; /* until the loop is busy again */
+  uint64_t seen_switches;
+};
+
+/* Only a loop that has been idle since the last look pauses the watchdog, so that one which sleeps
+ * often does not pay for waking it each time. */
+static bool try_pause(Watchdog *self) {
+  uint64_t before = self->seen_switches;
+  self->seen_switches = self->instrument.loop->switches;
+  self->is_paused = self->seen_switches == before;
+  if (self->is_paused && self->is_loop_idle) return true;
+  self->is_paused = false;
+  return false;
+}
+
+static Nanoseconds run_checks(Watchdog *self) {
+  Nanoseconds pause = NEVER;
+  pthread_mutex_lock(&self->lock);
+  for (Link *link = self->checks.next; link != &self->checks; link = link->next) {
+    Check *check = CONTAINER_OF(link, Check, link);
+    Nanoseconds wanted = check->run(check, clock_real());
+    if (wanted < pause) pause = wanted;
+  }
+  pthread_mutex_unlock(&self->lock);
+  return pause == NEVER || try_pause(self) ? NEVER : pause;
 }
 
 static void *run(void *argument) {
-  Watchdog *watchdog = argument;
-  while (!watchdog->is_stopping) rest(watchdog, watchdog->watch(watchdog));
+  Watchdog *self = argument;
+  while (!self->is_stopping) {
+    Nanoseconds end = nanoseconds_add(clock_real(), run_checks(self));
+    struct timespec until = {end / SECOND, end % SECOND};
+    (void)sem_clockwait(&self->wakeup, CLOCK_MONOTONIC, &until); /* an early look does no harm */
+  }
   return NULL;
 }
 
-void watchdog_close(const Watchdog *watchdog) {
-  close(watchdog->bell[0]);
-  close(watchdog->bell[1]);
-}
-
-int watchdog_start(Watchdog *watchdog) {
-  int error = uv_pipe(watchdog->bell, UV_NONBLOCK_PIPE, UV_NONBLOCK_PIPE);
-  if (error != 0) return error;
-  error = thread_start(&watchdog->thread, run, watchdog);
-  if (error != 0) watchdog_close(watchdog);
-  return uv_translate_sys_error(error);
-}
-
-void watchdog_stop(Watchdog *watchdog) {
-  watchdog->is_stopping = true;
-  watchdog_wake(watchdog);
-  pthread_join(watchdog->thread, NULL);
-}
-
 void watchdog_wake(Watchdog *watchdog) {
-  if (write(watchdog->bell[1], "", 1) < 0) return; /* the pipe is full, so it will wake */
+  (void)sem_post(&watchdog->wakeup); /* fails only if it is going to wake anyway */
+}
+
+static void on_idle(Instrument *instrument, Task *none) {
+  (void)none;
+  ((Watchdog *)instrument)->is_loop_idle = true;
+}
+
+static void on_busy(Instrument *instrument, Task *none) {
+  (void)none;
+  Watchdog *self = (Watchdog *)instrument;
+  self->is_loop_idle = false;
+  if (self->is_paused && atomic_exchange(&self->is_paused, false)) watchdog_wake(self);
+}
+
+static void on_stop(Instrument *instrument, Task *none) {
+  (void)none;
+  Watchdog *self = (Watchdog *)instrument;
+  self->is_stopping = true;
+  watchdog_wake(self);
+  if (self->has_thread) pthread_join(self->thread, NULL);
+  sem_destroy(&self->wakeup);
+  pthread_mutex_destroy(&self->lock);
+}
+
+void watchdog_check_start(lua_State *L, int error) {
+  if (error != 0) raise_misuse(L, "cannot start the loop's watchdog: %s", uv_strerror(-error));
+}
+
+Watchdog *watchdog_attach(lua_State *L, Loop *loop) {
+  static const InstrumentKind kind = {
+      sizeof(Watchdog), {[EVENT_IDLE] = on_idle, [EVENT_BUSY] = on_busy, [EVENT_STOP] = on_stop}};
+  Watchdog *self = instrument_attach(L, loop, &kind);
+  self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  list_init(&self->checks);
+  (void)sem_init(&self->wakeup, 0, 0); /* fails only for a count that is too large */
+  watchdog_check_start(L, thread_start(&self->thread, run, self));
+  self->has_thread = true;
+  return self;
+}
+
+void watchdog_add(Watchdog *watchdog, Check *check) {
+  check->watchdog = watchdog;
+  pthread_mutex_lock(&watchdog->lock);
+  list_append(&watchdog->checks, &check->link);
+  pthread_mutex_unlock(&watchdog->lock);
+  watchdog_wake(watchdog);
+}
+
+void watchdog_remove(Check *check) {
+  if (check->watchdog == NULL) return;
+  pthread_mutex_lock(&check->watchdog->lock);
+  list_remove(&check->link);
+  pthread_mutex_unlock(&check->watchdog->lock);
 }

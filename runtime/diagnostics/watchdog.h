@@ -1,29 +1,40 @@
-/* The thread that looks at a loop from outside, for when the loop's own thread is held. */
+/* The thread that looks at a loop from outside, for when the loop's own thread is held. It runs the
+ * checks that other instruments give it, and sleeps while the loop does. */
 #ifndef LULL_RUNTIME_DIAGNOSTICS_WATCHDOG_H
 #define LULL_RUNTIME_DIAGNOSTICS_WATCHDOG_H
 
-#include <pthread.h>
-#include <stdatomic.h>
+#include "runtime/scheduler/hook.h"
 
-#include "runtime/scheduler/clock.h"
+typedef struct Watchdog Watchdog;
 
-typedef struct Watchdog {
-  /* Runs on the thread at first, when woken, and after the time that it last returned, which may
-   * be NEVER. */
-  Nanoseconds (*watch)(struct Watchdog *watchdog);
-  pthread_t thread;
-  int bell[2]; /* a pipe */
-  atomic_bool is_stopping;
-} Watchdog;
+typedef struct Check {
+  /* Runs on the watchdog's thread: at first, when that is woken, and at the latest after the time
+   * that it last returned, which may be NEVER. `now` is real. */
+  Nanoseconds (*run)(struct Check *check, Nanoseconds now);
+  Watchdog *watchdog;
+  Link link;
+} Check;
 
-/* Set `watch` first. Returns 0 or a libuv error. */
-int watchdog_start(Watchdog *watchdog);
-void watchdog_stop(Watchdog *watchdog);
+/* May raise. */
+Watchdog *watchdog_attach(lua_State *L, Loop *loop);
 
-/* After it has stopped, and once nothing will wake it. */
-void watchdog_close(const Watchdog *watchdog);
+/* Set `run` first. */
+void watchdog_add(Watchdog *watchdog, Check *check);
+
+/* Once this returns, the check is not running. Harmless on a zeroed one. */
+void watchdog_remove(Check *check);
 
 /* From any thread, and safe in a signal handler. */
 void watchdog_wake(Watchdog *watchdog);
+
+/* Raises the error for an errno value with which the watching could not be set up; or, for 0,
+ * returns. */
+void watchdog_check_start(lua_State *L, int error);
+
+/* The number of the step that is running, or 0 between steps. From any thread. */
+static inline uint64_t watchdog_step(const Loop *loop) {
+  uint64_t step = atomic_load_explicit(&loop->switches, memory_order_relaxed);
+  return hook_running(loop) != NULL ? step : 0;
+}
 
 #endif

@@ -34,6 +34,11 @@ void alarm_close(Alarm *alarm, uv_close_cb closed) {
   close(alarm->descriptor);
 }
 
+bool alarm_silence(const Alarm *alarm) {
+  uint64_t rings = 0;
+  return read(alarm->descriptor, &rings, sizeof rings) > 0;
+}
+
 void alarm_set(Alarm *alarm, Nanoseconds time) {
   if (time == alarm->set_for) return;
   struct itimerspec setting = {0};
@@ -55,6 +60,11 @@ int alarm_open(Alarm *alarm, uv_loop_t *uv) {
 
 void alarm_close(Alarm *alarm, uv_close_cb closed) {
   uv_close((uv_handle_t *)&alarm->handle, closed);
+}
+
+bool alarm_silence(const Alarm *alarm) {
+  (void)alarm;
+  return false;
 }
 
 void alarm_set(Alarm *alarm, Nanoseconds time) {

@@ -77,15 +77,17 @@ static void withdraw(SignalListener *listener, int end) {
   _Atomic(SignalListener *) *link = &table.first;
   while (*link != listener) link = &(*link)->next;
   *link = listener->next;
+  listener->is_listening = false;
   while (table.handlers_running > 0) sched_yield();
 }
 
 /* The listener is in the list before its first signal can come. */
-static int enrol(SignalListener *listener) {
+static int add(SignalListener *listener) {
   for (int number = 1; listener->is_default && number < NSIG; number++)
     if (wants(listener, number) && !acts_by_default(number)) sigdelset(&listener->wanted, number);
   listener->thread = pthread_self();
   listener->next = table.first;
+  listener->is_listening = true;
   table.first = listener;
   for (int number = 1; number < NSIG; number++) {
     int error = wants(listener, number) ? take(number) : 0;
@@ -98,14 +100,14 @@ static int enrol(SignalListener *listener) {
 
 int signals_listen(SignalListener *listener) {
   pthread_mutex_lock(&table.lock);
-  int error = enrol(listener);
+  int error = add(listener);
   pthread_mutex_unlock(&table.lock);
   return error;
 }
 
 void signals_forget(SignalListener *listener) {
   pthread_mutex_lock(&table.lock);
-  withdraw(listener, NSIG);
+  if (listener->is_listening) withdraw(listener, NSIG);
   pthread_mutex_unlock(&table.lock);
 }
 

@@ -17,7 +17,8 @@ typedef struct SignalListener {
   bool is_default;
   /* Its owner is cleaning up before the process exits: see signals_await_cleanup. */
   atomic_bool is_cleaning_up;
-  pthread_t thread;
+  bool is_listening;
+  pthread_t thread; /* the one that called signals_listen */
   _Atomic(struct SignalListener *) next;
 } SignalListener;
 
@@ -25,7 +26,8 @@ typedef struct SignalListener {
  * cannot have. Returns 0, or an errno value and has then changed nothing. */
 int signals_listen(SignalListener *listener);
 
-/* Once this returns, `receive` is not running and does not run again. */
+/* Once this returns, `receive` is not running and does not run again. Harmless on a listener that
+ * is zeroed, or was forgotten. */
 void signals_forget(SignalListener *listener);
 
 /* Waits until no listener of another thread is cleaning up. */

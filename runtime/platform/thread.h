@@ -1,24 +1,46 @@
-/* Only a Lua state's own thread may set its hook. A nudge is how another thread has it do so: a
- * signal (SIGURG), whose handler runs the function that the receiving thread chose. */
+/* Starting threads, and having another thread run a function.
+ *
+ * A thread is interrupted with a signal (SIGURG), whose handler runs the function. A signal ends a
+ * blocking system call early, so there is also a way to interrupt that never meets one. */
 #ifndef LULL_RUNTIME_PLATFORM_THREAD_H
 #define LULL_RUNTIME_PLATFORM_THREAD_H
 
-#include <pthread.h>
-#include <stdbool.h>
+#include <time.h>
 
-/* `receive` runs in a signal handler. */
-typedef struct Nudge {
-  void (*receive)(struct Nudge *nudge);
-  void *context; /* while `receive` runs: the ucontext_t of what the signal interrupted */
-} Nudge;
+#include "runtime/base/nanoseconds.h"
+#include "runtime/platform/signals.h"
 
-/* Chooses what nudges do on the calling thread, and returns the former choice. NULL is nothing. */
-Nudge *nudge_accept(Nudge *nudge);
-
-/* System calls restart after it where they can; a sleep is cut short. */
-bool nudge_send(pthread_t thread);
-
-/* Starts a thread on which every signal but the nudge is blocked. Returns 0 or an errno value. */
+/* Starts a thread on which every signal but the interrupt is blocked. Returns 0 or an errno value.
+ */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* A thread that can be interrupted. */
+typedef struct InterruptTarget {
+  /* Runs in a signal handler on that thread, for every interrupt that the thread gets: also one
+   * that was meant for another target. */
+  void (*receive)(struct InterruptTarget *target);
+  SignalListener listener;
+  pid_t kernel_id;
+  clockid_t cpu_clock;
+  timer_t cpu_timer;
+  bool has_cpu_timer;
+} InterruptTarget;
+
+/* Makes the calling thread the target. Set `receive` first. Returns 0 or an errno value. */
+int thread_accept_interrupts(InterruptTarget *target);
+
+/* Once this returns, `receive` is not running and does not run again. Harmless on a zeroed target.
+ */
+void thread_refuse_interrupts(InterruptTarget *target);
+
+/* Interrupts at once. System calls restart afterwards where they can; a sleep is cut short. */
+void thread_interrupt(pthread_t thread);
+
+/* Interrupts once the thread has run for another tick of the kernel's clock, and is outside the
+ * kernel: so never while it is in a system call. One thread at a time may ask. */
+void thread_interrupt_when_running(InterruptTarget *target);
+
+/* Whether the thread is blocked in the kernel at the moment when this returns. In doubt, false. */
+bool thread_is_asleep(const InterruptTarget *target);
 
 #endif

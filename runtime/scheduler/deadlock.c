@@ -1,8 +1,8 @@
 #include "runtime/scheduler/deadlock.h"
 
 #include "runtime/base/report.h"
-#include "runtime/diagnostics/dump.h"
 #include "runtime/scheduler/group.h"
+#include "runtime/scheduler/instrument.h"
 #include "runtime/scheduler/wait.h"
 
 /* The run that the only task of `run` is waiting for, if that is all there is in `run`. */
@@ -15,29 +15,29 @@ static Group *only_inner_run(Group *run) {
   return group_of_scope(innermost);
 }
 
-/* The innermost run that holds the whole deadlock is the one to fail, so that a script can catch
- * it from `lull.run` under the command as it can under plain Lua. */
-static Scope *find_victim(Loop *loop) {
+Scope *deadlock_scope(Loop *loop) {
   if (loop->foreground != NULL) return loop->foreground;
   Group *run = loop->root;
   for (Group *inner; (inner = only_inner_run(run)) != NULL;) run = inner;
-  run->deadlocked = true;
   return &run->block.scope;
 }
 
-/* The last one in the walk has none below it. */
+/* Some waits ignore cancellation, since they only wait for tasks that are being cancelled too. If
+ * such waits form a cycle, one of them has to be ended all the same. The last one in the walk of
+ * the tree is chosen, because no other such wait lies below it. */
 static void cancel_last_resort(Scope *victim) {
   Task *last = NULL;
   for (Scope *scope = victim; scope != NULL; scope = scope_walk(scope, victim, true)) {
     Task *task = scope->inner == NULL ? scope->task : NULL;
-    if (task != NULL && task->wait.kind->is_last_resort) last = task;
+    if (task != NULL && task->wait.own.kind->is_last_resort) last = task;
   }
-  if (last != NULL) wait_wake(last, OUTCOME_CANCELLED);
+  if (last != NULL) wait_cancel(last);
 }
 
-void deadlock_break(Loop *loop, const char *reason) {
-  Scope *victim = find_victim(loop);
-  dump_deadlock(loop, victim, reason);
+void deadlock_break(Loop *loop) {
+  Scope *victim = deadlock_scope(loop);
+  if (victim != loop->foreground) group_of_scope(victim)->deadlocked = true;
+  instruments_announce(loop, EVENT_DEADLOCK, NULL);
   scope_cancel_through_shields(victim);
   if (loop->first_ready == NULL) cancel_last_resort(victim);
   if (loop->first_ready != NULL) return;

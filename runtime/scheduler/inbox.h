@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "runtime/scheduler/clock.h"
+#include "runtime/base/nanoseconds.h"
 
 typedef struct Inbox Inbox;
 
@@ -31,7 +31,7 @@ int inbox_open(uv_loop_t *uv, Inbox **result);
 void inbox_close(Inbox *inbox);
 void inbox_deliver(Inbox *inbox);
 
-/* Looks out for a message, as in spin_wait.h. */
+/* Polls for a message for a moment, as in spin_wait.h. Returns whether one has come. */
 bool inbox_spin_wait(Inbox *inbox, Nanoseconds latest);
 
 /* Whether the inbox alone keeps libuv's loop running. At first it does not. */

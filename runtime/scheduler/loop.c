@@ -1,4 +1,3 @@
-/* The life of a loop: its making, its runs and its end. turn.c drives it. */
 #include "runtime/scheduler/loop.h"
 
 #include <errno.h>
@@ -9,9 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/base/traceback.h"
-#include "runtime/diagnostics/monitor.h"
-#include "runtime/diagnostics/recorder.h"
-#include "runtime/scheduler/group.h"
+#include "runtime/scheduler/instrument.h"
 
 static const char loop_key = 0;
 
@@ -49,7 +46,8 @@ static int finalize(lua_State *L) {
   if (loop->is_abandoned) return 0;
   if (loop->uv != NULL) close_io(loop);
   timers_free(&loop->timers);
-  block_free_spares(loop);
+  for (Block *block; (block = loop->spare_blocks) != NULL; free(block))
+    loop->spare_blocks = block->next_spare;
   free(loop->spare_threads);
   loop->spare_threads = NULL;
   return 0;
@@ -63,7 +61,6 @@ Loop *loop_create(lua_State *L) {
   list_init(&loop->exit_hooks);
   clock_start(&loop->clock, false);
   loop->scratch = lua_newthread(L);
-  lua_sethook(loop->scratch, NULL, 0, 0);
   lua_setiuservalue(L, -2, 1);
   lua_createtable(L, 0, 1);
   lua_pushcfunction(L, finalize);
@@ -71,6 +68,22 @@ Loop *loop_create(lua_State *L) {
   lua_setmetatable(L, -2);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &loop_key);
   return loop;
+}
+
+Loop *loop_create_for_worker(lua_State *L) {
+  Loop *loop = loop_create(L);
+  loop->is_worker = true;
+  loop->hooks.running = L;
+  return loop;
+}
+
+void loop_refuse_in_worker(lua_State *L, const Loop *loop, const char *name, const char *verb) {
+  if (loop->is_worker) raise_misuse(L, "'%s' cannot %s in a worker, which has no loop", name, verb);
+}
+
+LoopCounts loop_count(const Loop *loop) {
+  if (loop->root == NULL) return (LoopCounts){0};
+  return (LoopCounts){loop->tasks, loop->timers.count, loop->switches, loop->spawned};
 }
 
 /* libuv runs some callbacks before it polls. If they woke a task, the poll must not sleep. */
@@ -114,46 +127,8 @@ uv_loop_t *loop_open_io(lua_State *L, Loop *loop) {
   return loop->uv = &loop->own_uv;
 }
 
-static int start_watching(lua_State *L) {
-  Loop *loop = lua_touserdata(L, 1);
-  recorder_start(L, loop);
-  monitor_start(L, loop);
-  return 0;
-}
-
-void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
-  loop_open_io(L, loop);
-  luaL_checkstack(L, LUA_MINSTACK, NULL);
-  loop->host = L;
-  loop->options = *options;
-  loop->random = (uint64_t)options->seed;
-  loop->switches = 0;
-  loop->spawned = 0;
-  loop->daemon_jumps = 0;
-  loop->turn_time = 0;
-  loop->exit_status = -1;
-  clock_start(&loop->clock, options->virtual_time);
-  lua_pushcfunction(L, start_watching);
-  lua_pushlightuserdata(L, loop);
-  if (lua_pcall(L, 1, 0, 0) == LUA_OK) return;
-  if (loop->recorder != NULL) recorder_stop(loop);
-  loop->clock.is_virtual = false;
-  loop->host = NULL;
-  lua_error(L);
-}
-
-void loop_stop(Loop *loop) {
-  if (uv_loop_alive(loop->uv)) uv_run(loop->uv, UV_RUN_NOWAIT); /* finish closing what was closed */
-  monitor_stop(loop);
-  if (loop->recorder != NULL) recorder_stop(loop);
-  loop->clock.is_virtual = false;
-  loop->foreground = NULL;
-  loop->host = NULL;
-}
-
-void loop_request_exit(Loop *loop, int status) {
-  if (loop->exit_status < 0) loop->exit_status = status;
-  if (loop->root != NULL) scope_cancel(&loop->root->block.scope);
+bool loop_is_busy(const Loop *loop) {
+  return loop->is_worker || loop->root != NULL || (loop->uv != NULL && uv_loop_alive(loop->uv));
 }
 
 void loop_exit(Loop *loop, int status) {
@@ -167,6 +142,7 @@ void loop_run_exit_hooks(Loop *loop) {
     list_remove(&hook->link);
     hook->run(hook);
   }
+  instruments_announce(loop, EVENT_EXIT, NULL);
 }
 
 /* exit() would join libuv's threads, which may be stuck on a file. */

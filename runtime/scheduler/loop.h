@@ -1,106 +1,15 @@
-/* The loop: one for each Lua state, alive as long as the state. It runs from loop_start to
- * loop_stop, any number of times, and libuv handles carry over from one run to the next.
- *
- * A turn polls libuv, expires timers, and resumes the tasks that are then ready. Callbacks only
- * wake or cancel tasks: Lua code runs in tasks alone. */
+/* The loop: one for each Lua state, alive as long as the state. It runs any number of times (see
+ * run.h), and libuv handles carry over from one run to the next. */
 #ifndef LULL_RUNTIME_SCHEDULER_LOOP_H
 #define LULL_RUNTIME_SCHEDULER_LOOP_H
 
-#include <lua.h>
-#include <stdatomic.h>
-#include <uv.h>
-
-#include "runtime/base/list.h"
-#include "runtime/platform/alarm.h"
-#include "runtime/scheduler/clock.h"
-#include "runtime/scheduler/inbox.h"
-#include "runtime/scheduler/timers.h"
-
-typedef struct Loop Loop;
-typedef struct Task Task;
-typedef struct Scope Scope;
-typedef struct Block Block;
-typedef struct Group Group;
-typedef struct Monitor Monitor;
-typedef struct Recorder Recorder;
-
-/* What ends a wait, which decides whether it can be part of a deadlock and how virtual time treats
- * it. */
-typedef enum WaitSource {
-  SOURCE_TASK, /* another task, or a timer clause: nothing from outside */
-  SOURCE_NONE, /* nothing, on purpose: sleep(math.huge) */
-  SOURCE_WORK, /* a job, file, name lookup or child process: holds virtual time to real speed */
-  SOURCE_PEER, /* a socket, terminal or signal: gets real quiet before virtual time jumps */
-  SOURCE_COUNT
-} WaitSource;
-
-typedef struct LoopOptions {
-  bool virtual_time, seeded, timeline;
-  lua_Integer seed;
-  Nanoseconds slow;  /* the threshold of the blocking report; 0 turns it off */
-  const char *trace; /* a path or NULL; read during loop_start only */
-} LoopOptions;
-
-#define LOOP_DEFAULT_OPTIONS ((LoopOptions){.slow = 100 * MILLISECOND})
-
-/* Work to do when the process exits without closing the loop: see loop_exit. */
-typedef struct ExitHook {
-  Link link;
-  void (*run)(struct ExitHook *hook);
-} ExitHook;
-
-/* An error that is about to be raised in a coroutine, and the hook it displaced: see interject.h.
- */
-typedef struct Interjection {
-  void (*raise)(lua_State *L);
-  lua_Hook hook;
-  int mask, count;
-} Interjection;
-
-struct Loop {
-  Task *current;                /* the task being resumed, or NULL */
-  _Atomic(lua_State *) running; /* the coroutine that executes for it, or NULL */
-  _Atomic(Task *) first_ready;  /* the rest of this batch, and then the next */
-  Task *last_ready, *last_of_batch;
-  int budget;                   /* waits that may still finish without a turn in this step */
-  _Atomic uint64_t switches;    /* steps begun in this run; only the loop's thread writes */
-  size_t waiting[SOURCE_COUNT]; /* suspended tasks, by source */
-  size_t tasks;                 /* tasks that have not ended */
-  uint64_t spawned;
-  Clock clock;
-  Nanoseconds turn_time; /* the clock as this turn began */
-  Timers timers;
-
-  LoopOptions options;
-  uint64_t random;       /* the state of the shuffle */
-  Group *root;           /* the outermost run; NULL while stopped */
-  Scope *foreground;     /* if set, a deadlock cancels this scope alone: a line at the prompt */
-  uint32_t daemon_jumps; /* jumps of virtual time since any but a daemon ran */
-  int exit_status;       /* set by loop_request_exit, else -1 */
-  bool is_worker;        /* the state belongs to a worker, where no loop may start */
-  bool is_closed;
-  bool is_abandoned;     /* the process exits next, so closing waits for nothing */
-  atomic_bool attention; /* set from any thread or signal handler to have monitor_attend run */
-  Monitor *monitor;
-  Recorder *recorder;
-
-  lua_State *host;    /* the thread that drives the loop */
-  lua_State *scratch; /* a stack for the scheduler's own use, empty between uses */
-  int *spare_threads; /* registry slots of coroutines that await reuse */
-  size_t spare_thread_count;
-  Block *spare_blocks;
-  List exit_hooks;
-  Interjection interjection;
-
-  uv_loop_t *uv; /* NULL until loop_open_io; its `data` is not lull's to use */
-  Inbox *inbox;
-  Alarm alarm;
-  uv_prepare_t before_poll;
-  uv_loop_t own_uv;
-};
+#include "runtime/scheduler/types.h"
 
 /* Makes the loop of this state, or returns the one it has. May raise. */
 Loop *loop_create(lua_State *L);
+
+/* The same for the state of a worker, whose main thread is `L`. Such a loop never runs. */
+Loop *loop_create_for_worker(lua_State *L);
 
 /* The loop of this state, or NULL. */
 Loop *loop_find(lua_State *L);
@@ -108,37 +17,78 @@ Loop *loop_find(lua_State *L);
 /* The same, faster, in a function that lull registered: its first upvalue is the loop. */
 static inline Loop *loop_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
 
-/* Only the loop's own thread, and its signal handlers, may follow the pointer. */
-static inline void loop_set_running(Loop *loop, lua_State *thread) {
-  atomic_store_explicit(&loop->running, thread, memory_order_relaxed);
+/* In a worker, raises "'name' cannot `verb` in a worker". A worker may do whatever needs no running
+ * loop, so all that does need one asks here. */
+void loop_refuse_in_worker(lua_State *L, const Loop *loop, const char *name, const char *verb);
+
+static inline bool loop_is_worker(const Loop *loop) { return loop->is_worker; }
+
+/* Tasks. */
+
+/* The task that is running, or NULL. */
+static inline Task *loop_current(const Loop *loop) { return loop->current; }
+
+/* Whether a task is ready to run. From any thread. */
+static inline bool loop_has_ready_task(const Loop *loop) { return loop->first_ready != NULL; }
+
+/* The outermost run, or NULL while the loop is stopped. */
+static inline Group *loop_root(const Loop *loop) { return loop->root; }
+
+/* Whether a run has begun, and the loop has not stopped since. */
+static inline bool loop_has_started(const Loop *loop) { return loop->host != NULL; }
+
+/* Of the present run; zero outside one. */
+typedef struct LoopCounts {
+  size_t tasks, timers;
+  uint64_t switches, spawned;
+} LoopCounts;
+
+LoopCounts loop_count(const Loop *loop);
+
+/* A stack for code that has no `L` at hand. It must be left empty. */
+static inline lua_State *loop_scratch(const Loop *loop) { return loop->scratch; }
+
+/* Time. */
+
+static inline Clock *loop_clock(Loop *loop) { return &loop->clock; }
+
+static inline Nanoseconds loop_now(const Loop *loop) { return clock_now(&loop->clock); }
+
+/* The time on the loop's clock once `duration` has passed, or NEVER. */
+static inline Nanoseconds loop_deadline(const Loop *loop, Nanoseconds duration) {
+  return nanoseconds_add(loop_now(loop), duration);
 }
 
-/* Whether loop->attention was set. Clears it. */
-static inline bool loop_wants_attention(Loop *loop) {
-  return atomic_load_explicit(&loop->attention, memory_order_relaxed) &&
-         atomic_exchange(&loop->attention, false);
-}
+/* I/O. */
 
 /* Returns libuv's loop, opening it and the inbox on first use; both are open while a task runs.
  * Raises if it cannot. Objects with handles close them in `__gc`, which runs before the loop's own
  * finalizer; that one then lets libuv call every outstanding callback. */
 uv_loop_t *loop_open_io(lua_State *L, Loop *loop);
 
-/* Begins a run with a clock at zero. May raise, and has then changed nothing. */
-void loop_start(lua_State *L, Loop *loop, const LoopOptions *options);
+/* Both are NULL before loop_open_io. */
+static inline uv_loop_t *loop_uv(const Loop *loop) { return loop->uv; }
+static inline Inbox *loop_inbox(const Loop *loop) { return loop->inbox; }
 
-/* Takes turns until the outermost run has no task left. Never raises. */
-void loop_drive(Loop *loop);
-void loop_stop(Loop *loop);
+/* Whether any task waits for work off the loop, or for a peer. From any thread. */
+static inline bool loop_awaits_io(const Loop *loop) {
+  return loop->waiting[SOURCE_WORK] + loop->waiting[SOURCE_PEER] > 0;
+}
 
-/* For a host that sleeps in the loop's place, on real time: one turn that never sleeps; and how
- * many milliseconds, or -1, it may sleep on libuv's descriptor before the next. The inbox must be
- * keeping libuv's loop alive. */
-void loop_step(Loop *loop);
-int loop_step_timeout(Loop *loop);
+/* The end of the process. */
 
-/* Cancels every task; when they have ended, the process is to exit. The first status stands. */
-void loop_request_exit(Loop *loop, int status);
+/* The status that loop_request_exit was given in the last run, or -1. */
+static inline int loop_exit_status(const Loop *loop) { return loop->exit_status; }
+
+/* Whether tasks or other threads may be in the middle of something, for which a normal exit would
+ * have to wait. */
+bool loop_is_busy(const Loop *loop);
+
+/* Work to do when the process exits without closing the loop. */
+typedef struct ExitHook {
+  Link link;
+  void (*run)(struct ExitHook *hook);
+} ExitHook;
 
 /* Ends the process at once: runs the exit hooks, flushes stdio, and waits for no thread. */
 _Noreturn void loop_exit(Loop *loop, int status);

@@ -31,33 +31,10 @@ static Task *shuffle(Loop *loop, Task **source, size_t count) {
   return first;
 }
 
-static void shuffle_ready(Loop *loop) {
+void ready_shuffle(Loop *loop) {
   size_t count = 1;
   for (Task *task = loop->first_ready; task != loop->last_ready; task = task->next_ready) count++;
   Task *source = loop->first_ready;
   ready_set_first(loop, shuffle(loop, &source, count));
   loop->last_ready->next_ready = NULL;
-}
-
-/* In a long batch the tasks have left the cache. The queue is followed two ahead, since a task must
- * have arrived before its coroutine can be asked for. */
-static void prefetch(const Task *next) {
-  if (next == NULL) return;
-  __builtin_prefetch(next->thread);
-  __builtin_prefetch(&next->own_scope);
-  __builtin_prefetch(&next->awaiters);
-  __builtin_prefetch(next->next_ready);
-}
-
-void ready_run_batch(Loop *loop) {
-  if (loop->first_ready == NULL) return;
-  if (loop->options.seeded) shuffle_ready(loop);
-  loop->last_of_batch = loop->last_ready;
-  for (bool more = true; more;) {
-    Task *task = loop->first_ready;
-    ready_set_first(loop, task->next_ready);
-    prefetch(task->next_ready);
-    more = task != loop->last_of_batch;
-    task_resume(task);
-  }
 }

@@ -2,9 +2,9 @@
 #ifndef LULL_RUNTIME_SCHEDULER_READY_H
 #define LULL_RUNTIME_SCHEDULER_READY_H
 
-#include "runtime/scheduler/task.h"
+#include "runtime/scheduler/types.h"
 
-/* The watchdog looks at whether there is one, and needs no ordering. */
+/* Another thread may look at whether there is one, and needs no ordering. */
 static inline void ready_set_first(Loop *loop, Task *task) {
   atomic_store_explicit(&loop->first_ready, task, memory_order_relaxed);
 }
@@ -19,7 +19,7 @@ static inline void ready_append(Task *task) {
   loop->last_ready = task;
 }
 
-/* Resumes each task that is ready now, once. Those that become ready meanwhile are left. */
-void ready_run_batch(Loop *loop);
+/* Puts a queue that is not empty in an order drawn from the seed. */
+void ready_shuffle(Loop *loop);
 
 #endif

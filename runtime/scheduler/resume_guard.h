@@ -1,10 +1,12 @@
-/* A coroutine that is suspended because its task waits looks, to Lua, like one that has yielded. If
- * a script can reach it, it is marked as parked, so that `coroutine.resume` and `close` refuse it.
- * The mark lies at the bottom of the suspended function's stack, out of the way of a waker. */
+/* Keeps scripts from resuming a coroutine that is suspended because its task waits.
+ *
+ * To Lua, such a coroutine looks like one that has yielded. So if a script can reach it, a guard
+ * value is put on its stack, and `coroutine.resume` and `close` refuse a coroutine that has one.
+ * The guard lies at the bottom of the suspended function's stack, out of the way of a waker. */
 #ifndef LULL_RUNTIME_SCHEDULER_RESUME_GUARD_H
 #define LULL_RUNTIME_SCHEDULER_RESUME_GUARD_H
 
-#include "runtime/scheduler/loop.h"
+#include "runtime/scheduler/types.h"
 
 /* The waiting function must have left one stack slot free. */
 static inline void resume_guard_set(lua_State *thread, Loop *loop) {

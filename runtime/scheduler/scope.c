@@ -4,8 +4,6 @@
 #include <stdlib.h>
 
 #include "runtime/base/error_object.h"
-#include "runtime/scheduler/group.h"
-#include "runtime/scheduler/wait.h"
 
 void scope_init(Scope *scope, ScopeKind kind, Scope *parent, Task *task) {
   bool inherits = parent != NULL && kind != SCOPE_SHIELD;
@@ -43,25 +41,6 @@ Scope *scope_walk(Scope *scope, const Scope *top, bool descend) {
   return next;
 }
 
-static void spread(Scope *top, Scope *cause, bool through_shields) {
-  for (Scope *scope = top; scope != NULL;) {
-    bool reached = through_shields || scope->kind != SCOPE_SHIELD;
-    if (reached) scope->cancelled_by = cause;
-    if (reached && scope->inner == NULL && scope->task != NULL) wait_interrupt(scope->task);
-    scope = scope_walk(scope, top, reached);
-  }
-}
-
-void scope_cancel(Scope *scope) {
-  scope->cancelled = true;
-  if (scope->cancelled_by == NULL) spread(scope, scope, false);
-}
-
-void scope_cancel_through_shields(Scope *scope) {
-  scope->cancelled = true;
-  spread(scope, scope->cancelled_by != NULL ? scope->cancelled_by : scope, true);
-}
-
 static const char *describe_cancellation(const Scope *scope) {
   switch (scope->kind) {
   case SCOPE_TASK: return "the task was cancelled";
@@ -96,12 +75,10 @@ Scope *scope_of_cancellation(lua_State *L, Scope *scope, int index) {
   return scope;
 }
 
-static void on_deadline(Timer *timer) { scope_cancel(&CONTAINER_OF(timer, Block, timer)->scope); }
-
 void block_enter(lua_State *L, Task *task, Block *block, ScopeKind kind) {
   scope_init(&block->scope, kind, task->scope, task);
   block->thread = L;
-  block->timer = (Timer){.expire = on_deadline};
+  block->timer = (Timer){0};
   task->scope->inner = &block->scope;
   task->scope = &block->scope;
 }
@@ -116,11 +93,6 @@ Block *block_open(lua_State *L, Task *task, ScopeKind kind) {
   return block;
 }
 
-bool block_set_deadline(Block *block, Nanoseconds deadline) {
-  return deadline == NEVER ||
-         timers_start(&block->scope.task->loop->timers, &block->timer, deadline);
-}
-
 void block_leave(Task *task) {
   Block *block = CONTAINER_OF(task->scope, Block, scope);
   if (block->scope.cancelled_by == &block->scope) task->raises = 0;
@@ -131,9 +103,4 @@ void block_leave(Task *task) {
   if (scope_is_group(&block->scope)) return;
   block->next_spare = task->loop->spare_blocks;
   task->loop->spare_blocks = block;
-}
-
-void block_free_spares(Loop *loop) {
-  for (Block *block; (block = loop->spare_blocks) != NULL; free(block))
-    loop->spare_blocks = block->next_spare;
 }

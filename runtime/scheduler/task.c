@@ -1,230 +1,34 @@
-/* The life of a task: its start, its steps and its end. */
 #include "runtime/scheduler/task.h"
 
 #include <lauxlib.h>
-#include <stdlib.h>
 
 #include "runtime/base/traceback.h"
-#include "runtime/base/values.h"
-#include "runtime/diagnostics/monitor.h"
-#include "runtime/diagnostics/recorder.h"
-#include "runtime/scheduler/failure.h"
-#include "runtime/scheduler/group.h"
-#include "runtime/scheduler/hook.h"
-#include "runtime/scheduler/ready.h"
-#include "runtime/scheduler/resume_guard.h"
-#include "runtime/scheduler/wait.h"
 
-/* About 5 MiB of idle coroutines. Making one costs as much as the rest of a short task. */
-#define MOST_SPARE_THREADS 4096
+void task_push(lua_State *L, const Task *task) { lua_rawgeti(L, LUA_REGISTRYINDEX, task->slot); }
 
-/* Returns the task's content, and leaves the state it ends in as its outcome. */
-static int finish_body(lua_State *L, int status, lua_KContext context) {
-  Task *task = (Task *)context;
-  if (status != LUA_OK && status != LUA_YIELD) {
-    failure_resolve_scope(L, &task->own_scope);
-    task->outcome = failure_is_cancellation(L, task->loop, -1) ? TASK_CANCELLED : TASK_FAILED;
-    return 1;
-  }
-  int count = lua_gettop(L) - 1;
-  if (count == 0) lua_pushnil(L);
-  if (count > 1) values_pack(L, count);
-  task->has_result = count > 0;
-  task->packed = count > 1;
-  task->outcome = TASK_DONE;
-  return 1;
+const char *task_push_spawn_site(lua_State *L, int index) {
+  const Task *task = lua_touserdata(L, index);
+  if (lua_getiuservalue(L, index, TASK_SPAWNER) != LUA_TFUNCTION) return NULL;
+  lua_Debug function;
+  lua_getinfo(L, ">S", &function);
+  return lua_pushfstring(L, "%s:%d", function.short_src, task->spawn_line);
 }
 
-/* Its arguments are the message handler, the function, the function's own, and the task. */
-static int run_body(lua_State *L) {
-  lua_KContext task = (lua_KContext)lua_touserdata(L, -1);
+/* A task whose function is not the user's is known by where it was spawned. */
+const char *task_push_name(lua_State *L, int index) {
+  index = lua_absindex(L, index);
+  if (lua_getiuservalue(L, index, TASK_NAME) == LUA_TSTRING) return lua_tostring(L, -1);
+  if (traceback_replace_by_definition(L) != NULL) return lua_tostring(L, -1);
   lua_pop(L, 1);
-  return finish_body(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, task, finish_body), task);
+  if (task_push_spawn_site(L, index) != NULL) return lua_tostring(L, -1);
+  lua_pop(L, 1);
+  return lua_pushliteral(L, "?");
 }
 
-/* Pushes a coroutine with room for `count` values, and returns the registry slot that holds it. */
-static int take_thread(lua_State *L, Loop *loop, int count) {
-  int slot = 0;
-  if (loop->spare_thread_count > 0) {
-    slot = loop->spare_threads[loop->spare_thread_count - 1];
-    lua_rawgeti(L, LUA_REGISTRYINDEX, slot);
-  } else {
-    lua_newthread(L);
-  }
-  if (count > LUA_MINSTACK && !lua_checkstack(lua_tothread(L, -1), count))
-    raise_misuse(L, "too many arguments for a task");
-  if (slot != 0) {
-    loop->spare_thread_count--;
-    return slot;
-  }
-  lua_pushvalue(L, -1);
-  return luaL_ref(L, LUA_REGISTRYINDEX);
-}
-
-static void load_thread(lua_State *L, Task *task, int first, int count) {
-  lua_pushcfunction(task->thread, run_body);
-  lua_pushcfunction(task->thread, failure_scope_handler);
-  for (int index = first; index < first + count; index++) {
-    lua_pushvalue(L, index);
-    lua_xmove(L, task->thread, 1);
-  }
-  lua_pushlightuserdata(task->thread, task);
-}
-
-static void enter_group(Group *group, Task *task, bool daemon) {
-  const Task *host = group->block.scope.task;
-  task->daemon = daemon;
-  task->background = daemon || (host != NULL && host->background);
-  task->scope = &task->own_scope;
-  scope_init(task->scope, SCOPE_TASK, &group->block.scope, task);
-  group_add_child(group, task);
-}
-
-void task_start(lua_State *L, Group *group, int first, int count, bool daemon) {
-  Task *task = lua_touserdata(L, -1);
-  Loop *loop = task->loop = group->loop;
-  task->slot = take_thread(L, loop, count + 3);
-  task->active = task->thread = lua_tothread(L, -1);
-  lua_setiuservalue(L, -2, TASK_CONTENT);
-  lua_pushvalue(L, -1);
-  lua_rawseti(L, LUA_REGISTRYINDEX, task->slot);
-  load_thread(L, task, first, count);
-  list_init(&task->awaiters);
-  wait_init(task);
-  task->number = (uint32_t)++loop->spawned;
-  loop->tasks++;
-  enter_group(group, task, daemon);
-  ready_append(task);
-  if (loop->recorder != NULL) recorder_task_spawned(task);
-}
-
-void task_cancel(Task *task) {
-  if (!task_has_ended(task)) scope_cancel(&task->own_scope);
-}
-
-void task_watch(Task *task, Watcher *watcher) {
-  watcher->next = task->watchers;
-  task->watchers = watcher;
-}
-
-/* Returns whether somebody will look at the task's failure. */
-static bool announce_end(Task *task) {
-  bool watched = !list_is_empty(&task->awaiters);
-  wait_wake_all(&task->awaiters, 0);
-  for (Watcher *watcher; (watcher = task->watchers) != NULL;) {
-    task->watchers = watcher->next;
-    watched |= watcher->ended(watcher);
-  }
-  return watched;
-}
-
-/* Blocks are left open only by a coroutine that was reset behind lull's back. Their tasks pass to
- * the task's own group, cancelled. */
-static void abandon_blocks(lua_State *L, Task *task) {
-  Group *heir = group_of_scope(task->own_scope.parent);
-  while (task->scope != &task->own_scope) {
-    if (scope_is_group(task->scope))
-      group_abandon(L, group_of_scope(task->scope), heir);
-    else
-      block_leave(task);
-  }
-}
-
-/* Takes the task's content from the top of its coroutine, which it leaves on the host's stack. */
-static void end(Task *task, TaskState state) {
-  Loop *loop = task->loop;
-  lua_State *L = loop->host;
-  task_push(L, task);
-  lua_getiuservalue(L, -1, TASK_CONTENT);
-  lua_xmove(task->thread, L, 1);
-  lua_setiuservalue(L, -3, TASK_CONTENT);
-  task->state = (unsigned char)state;
-  loop->tasks--;
-  abandon_blocks(L, task);
-  scope_release(loop, &task->own_scope);
-  if (loop->foreground == &task->own_scope) loop->foreground = NULL;
-  bool watched = announce_end(task);
-  group_remove_child(loop->scratch, group_of_scope(task->own_scope.parent), task, watched);
-}
-
-static bool keep_spare(Loop *loop, const Task *task) {
-  if (task->exposed || lua_status(task->thread) != LUA_OK || lua_gethookmask(task->thread) != 0)
-    return false;
-  if (loop->spare_threads == NULL) loop->spare_threads = malloc(MOST_SPARE_THREADS * sizeof(int));
-  if (loop->spare_threads == NULL || loop->spare_thread_count == MOST_SPARE_THREADS) return false;
-  loop->spare_threads[loop->spare_thread_count++] = task->slot;
-  return true;
-}
-
-/* Lets go of an ended task, which may then be collected at any time. */
-static void retire(Task *task) {
-  lua_State *L = task->loop->host;
-  if (list_is_empty(&task->sibling)) { /* else its run holds it as unawaited */
-    if (keep_spare(task->loop, task)) {
-      lua_pushvalue(L, -1);
-      lua_rawseti(L, LUA_REGISTRYINDEX, task->slot);
-    } else {
-      luaL_unref(L, LUA_REGISTRYINDEX, task->slot);
-    }
-    task->slot = 0;
-  }
-  task->active = task->thread = NULL;
-  lua_pop(L, 2);
-}
-
-static void refuse_yield(lua_State *L) {
-  raise_misuse(L, "attempt to yield from outside a coroutine: coroutine.yield cannot leave a task "
-                  "(lull.sleep(0) gives the other tasks a turn)");
-}
-
-/* Returns LUA_YIELD only if the task waits. */
-static int resume_thread(Task *task, int count) {
-  Loop *loop = task->loop;
-  int results = 0;
-  for (;;) {
-    int status = lua_resume(task->thread, loop->host, count, &results);
-    if (status != LUA_YIELD || task->state != TASK_RUNNING) return status;
-    lua_pop(task->thread, results);
-    interject(loop, task->thread, refuse_yield);
-    count = 0;
-  }
-}
-
-static void run_step(Task *task) {
-  Loop *loop = task->loop;
-  int count = task->state == TASK_NEW ? lua_gettop(task->thread) - 1 : 0;
-  if (task->exposed) resume_guard_clear(task->thread, loop);
-  if (!task->background) loop->daemon_jumps = 0;
-  task->state = TASK_RUNNING;
-  loop->budget = WAIT_BUDGET;
-  loop->current = task;
-  loop_set_running(loop, task->thread);
-  int status = resume_thread(task, count);
-  loop_set_running(loop, NULL);
-  loop->current = NULL;
-  if (status == LUA_YIELD) {
-    if (task->exposed) resume_guard_set(task->thread, loop);
-  } else {
-    end(task, status == LUA_OK ? (TaskState)task->outcome : TASK_FAILED);
-  }
-}
-
-static void end_unstarted(Task *task) {
-  lua_settop(task->thread, 0);
-  lua_pushnil(task->thread);
-  end(task, TASK_CANCELLED);
-}
-
-void task_resume(Task *task) {
-  Loop *loop = task->loop;
-  uint64_t switches = atomic_load_explicit(&loop->switches, memory_order_relaxed);
-  atomic_store_explicit(&loop->switches, switches + 1, memory_order_relaxed);
-  if (loop->recorder != NULL) recorder_step_begin(task);
-  if (task->state == TASK_NEW && task_is_cancelled(task))
-    end_unstarted(task);
-  else
-    run_step(task);
-  if (loop->recorder != NULL) recorder_step_end(task);
-  if (loop_wants_attention(loop)) monitor_attend(loop, task);
-  if (task_has_ended(task)) retire(task);
+void task_mark_awaited(lua_State *L, Task *task) {
+  task->awaited = true;
+  list_remove(&task->sibling);
+  if (task->slot == 0 || task->thread != NULL) return;
+  luaL_unref(L, LUA_REGISTRYINDEX, task->slot);
+  task->slot = 0;
 }

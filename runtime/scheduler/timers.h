@@ -3,9 +3,10 @@
 #define LULL_RUNTIME_SCHEDULER_TIMERS_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 
-#include "runtime/scheduler/clock.h"
+#include "runtime/base/nanoseconds.h"
 
 /* Zeroed, a timer is stopped. `expire` runs between batches, and may only wake or cancel. */
 typedef struct Timer {

@@ -1,17 +1,15 @@
-/* One turn of the loop, and what it does while no task is ready. */
-#include "runtime/diagnostics/monitor.h"
+#include "runtime/scheduler/turn.h"
+
 #include "runtime/scheduler/deadlock.h"
-#include "runtime/scheduler/group.h"
-#include "runtime/scheduler/ready.h"
+#include "runtime/scheduler/instrument.h"
+#include "runtime/scheduler/step.h"
 
 /* The real quiet that sockets and signals get before virtual time jumps. */
 #define PEER_QUIET (10 * MILLISECOND)
 
-#define MOST_DAEMON_JUMPS 1000000
-
 /* Takes in what has happened outside, without sleeping. With no I/O under way, that costs no system
  * call. */
-static void look_outside(Loop *loop) {
+static void poll_now(Loop *loop) {
   if (uv_loop_alive(loop->uv)) uv_run(loop->uv, UV_RUN_NOWAIT);
   inbox_deliver(loop->inbox);
 }
@@ -19,19 +17,19 @@ static void look_outside(Loop *loop) {
 /* Sleeps until something happens outside, or until `real_time` at the latest. */
 static void sleep_until(Loop *loop, Nanoseconds real_time) {
   alarm_set(&loop->alarm, real_time);
-  monitor_sleep_begin(loop);
+  instruments_announce(loop, EVENT_IDLE, NULL);
   inbox_keep_alive(loop->inbox, true);
   uv_run(loop->uv, UV_RUN_ONCE);
   inbox_keep_alive(loop->inbox, false);
-  monitor_sleep_end(loop);
+  instruments_announce(loop, EVENT_BUSY, NULL);
   inbox_deliver(loop->inbox);
 }
 
-/* A watch sees only the inbox, so there is none while a socket or signal may come first. */
+/* A spin wait sees only the inbox, so there is none while a socket or signal may come first. */
 static void rest_until(Loop *loop, Nanoseconds real_time) {
   bool expects_message = loop->waiting[SOURCE_WORK] > 0 && loop->waiting[SOURCE_PEER] == 0;
   if (expects_message && inbox_spin_wait(loop->inbox, real_time))
-    look_outside(loop);
+    poll_now(loop);
   else
     sleep_until(loop, real_time);
 }
@@ -45,7 +43,7 @@ static void pass_at_real_speed(Loop *loop, Nanoseconds deadline) {
 
 static bool stays_quiet(Loop *loop) {
   if (loop->waiting[SOURCE_PEER] == 0) {
-    look_outside(loop);
+    poll_now(loop);
     return loop->first_ready == NULL;
   }
   Nanoseconds end = clock_real() + PEER_QUIET;
@@ -57,27 +55,22 @@ static void jump(Loop *loop, Nanoseconds deadline) {
   if (loop->daemon_jumps++ < MOST_DAEMON_JUMPS) {
     clock_advance_to(&loop->clock, deadline);
   } else {
+    deadlock_break(loop);
     loop->daemon_jumps = 0;
-    deadlock_break(loop, "only daemons have run in 1,000,000 jumps of virtual time");
   }
 }
 
 static bool can_be_woken(const Loop *loop) {
-  const size_t *waiting = loop->waiting;
-  return loop->timers.count + waiting[SOURCE_NONE] + waiting[SOURCE_WORK] + waiting[SOURCE_PEER] >
-         0;
-}
-
-static void break_deadlock(Loop *loop) {
-  deadlock_break(loop, "every task is waiting, and nothing can wake any of them");
+  return loop->timers.count > 0 || loop_awaits_io(loop) || loop->waiting[SOURCE_NONE] > 0 ||
+         loop->host_wakes_tasks;
 }
 
 static void idle(Loop *loop) {
   Nanoseconds deadline = timers_next_deadline(&loop->timers);
   if (!can_be_woken(loop))
-    break_deadlock(loop);
+    deadlock_break(loop);
   else if (deadline != NEVER && deadline <= clock_now(&loop->clock))
-    look_outside(loop);
+    poll_now(loop);
   else if (!loop->clock.is_virtual)
     rest_until(loop, nanoseconds_add(loop->clock.origin, deadline));
   else if (loop->waiting[SOURCE_WORK] > 0)
@@ -89,29 +82,37 @@ static void idle(Loop *loop) {
 }
 
 static void run_due_work(Loop *loop) {
-  if (loop_wants_attention(loop)) monitor_attend(loop, NULL);
+  instruments_attend(loop, NULL);
   loop->turn_time = clock_now(&loop->clock);
-  monitor_turn(loop);
+  instruments_announce(loop, EVENT_TURN, NULL);
   timers_expire(&loop->timers, loop->turn_time);
-  ready_run_batch(loop);
+  tasks_run_batch(loop);
 }
 
 void loop_drive(Loop *loop) {
-  while (!list_is_empty(&loop->root->children)) {
+  while (loop_has_tasks(loop)) {
     if (loop->first_ready == NULL)
       idle(loop);
     else
-      look_outside(loop);
+      poll_now(loop);
     run_due_work(loop);
   }
 }
 
-/* libuv gives the kernel its new descriptors only when it polls, hence the second look. */
+void loop_give_to_host(Loop *loop, bool wakes_tasks) {
+  loop->host_wakes_tasks = wakes_tasks;
+  inbox_keep_alive(loop->inbox, true);
+  instruments_announce(loop, EVENT_IDLE, NULL);
+}
+
+/* libuv gives the kernel its new descriptors only when it polls, hence the second poll. */
 void loop_step(Loop *loop) {
-  if (loop->first_ready == NULL && !can_be_woken(loop)) break_deadlock(loop);
-  look_outside(loop);
+  instruments_announce(loop, EVENT_BUSY, NULL);
+  if (loop->first_ready == NULL && !can_be_woken(loop)) deadlock_break(loop);
+  poll_now(loop);
   run_due_work(loop);
-  look_outside(loop);
+  poll_now(loop);
+  instruments_announce(loop, EVENT_IDLE, NULL);
 }
 
 int loop_step_timeout(Loop *loop) {

@@ -4,20 +4,22 @@
  *     Event *event = object_check(L, 1, &event_type);
  *     Task *task = wait_enter(L);
  *     if (event->is_set) return 0;
- *     wait_in_line(task, &event->waiters);
- *     return wait_suspend(L, task, &event_wait_kind, event);
+ *     return wait_on(L, task, &event->waiters, &event_wait_kind, event);
  *   }
  *
- * and whoever sets the event calls wait_wake_all(&event->waiters, 0). A libuv request or a job has
- * a line too, of one waiter: if that task is cancelled, the callback finds the line empty.
+ * and whoever sets the event calls wait_wake_all(&event->waiters, 0).
+ *
+ * A wait queue is a List of clauses. Most waits have one clause, but a task may stand in several
+ * queues at once, and have a deadline too. The first of these to fire wakes the task, and the
+ * others are withdrawn and undone.
  *
  * Any allocation by Lua may run a finalizer, which may use the same object. So allocate before
- * looking at the object's state, and never between the first clause and wait_suspend. The
+ * looking at the object's state, and never between the first clause and the suspension. The
  * function's stack is kept while it waits, which is what keeps the object alive. */
 #ifndef LULL_RUNTIME_SCHEDULER_WAIT_H
 #define LULL_RUNTIME_SCHEDULER_WAIT_H
 
-#include "runtime/scheduler/task.h"
+#include "runtime/scheduler/wait_errors.h"
 
 /* How many waits in a row may finish without giving the others a turn. */
 #define WAIT_BUDGET 128
@@ -34,21 +36,22 @@ typedef struct WaitKind {
   bool uninterruptible;
   /* Except by a deadlock that nothing else can break. For a wait that may be part of a cycle. */
   bool is_last_resort;
-  /* Runs in the task, on the waiting function's stack, and returns as that function would. It may
-   * raise or wait again. NULL returns nothing. */
+  /* The name says little, so the dump adds those of the further clauses. */
+  bool shows_clauses;
+  /* Delivers the result. Runs in the task, on the waiting function's stack, and returns as that
+   * function would. It may raise or wait again. NULL returns nothing. */
   int (*finish)(lua_State *L, Task *task);
-  /* Optional. Runs when cancellation takes the task out of its lines, before anything woke it. Like
-   * a callback, it may not call Lua. */
-  void (*undo)(Task *task);
-  /* Optional, for reports: the task that holds what this one waits for, or NULL. */
-  Task *(*holder)(const Task *task);
-
+  /* Optional. Runs when the clause is withdrawn without having fired. Like a callback, it may not
+   * call Lua. */
+  void (*undo)(Clause *clause);
+  /* For observers alone, in place of waking a task. It may only wake or cancel. Returns whether a
+   * task is going to look at what has happened. */
+  bool (*observe)(Clause *clause);
+  /* Optional, for reports: the task that holds what the clause waits for, or NULL. */
+  Task *(*holder)(const Clause *clause);
   /* Optional, for the report of a deadlock: what has likely been forgotten. */
   const char *help;
 } WaitKind;
-
-/* Raises the error that says why `L` cannot wait in the function `name`. */
-_Noreturn void wait_refuse(lua_State *L, Loop *loop, const char *name);
 
 /* Gives the others a turn, then raises the cancellation or calls the running function again. */
 _Noreturn void wait_give_way(lua_State *L, Task *task);
@@ -66,9 +69,12 @@ static inline Task *wait_check_on(lua_State *L, Loop *loop) {
 
 static inline Task *wait_check(lua_State *L) { return wait_check_on(L, loop_of(L)); }
 
+/* Spends one wait of the running task's budget, and returns whether that has run out. */
+static inline bool wait_exhausts_budget(Loop *loop) { return --loop->budget < 0; }
+
 /* wait_enter, for a task that is known to be able to wait. */
 static inline Task *wait_enter_checked(lua_State *L, Task *task) {
-  if (task_is_cancelled(task) || --task->loop->budget < 0) wait_give_way(L, task);
+  if (task_is_cancelled(task) || wait_exhausts_budget(task->loop)) wait_give_way(L, task);
   return task;
 }
 
@@ -82,46 +88,68 @@ static inline Task *wait_enter_on(lua_State *L, Loop *loop) {
   return wait_enter_checked(L, wait_check_on(L, loop));
 }
 
-/* Clauses. The first that wakes the task withdraws all of them. */
+/* Suspending. None of these returns: call them as `return wait_on(...)`. */
 
-/* A place at the back of `line`. */
-static inline void wait_in_line(Task *task, List *line) {
-  list_append(line, &task->wait.clause.link);
-}
+/* Waits at the back of `queue`, for a subject that is the function's first argument if it is a Lua
+ * value. */
+int wait_on(lua_State *L, Task *task, List *queue, const WaitKind *kind, void *subject);
 
-/* A place in one more line. `clause` must stay valid until the task is woken. */
-void wait_also_in_line(Task *task, List *line, Clause *clause);
-
-/* A deadline on the loop's clock, with OUTCOME_DEADLINE. NEVER adds nothing. If memory runs out, it
- * withdraws the other clauses and raises. */
-void wait_until(lua_State *L, Task *task, Nanoseconds deadline);
-
-/* Suspends the task, and does not return: call it as `return wait_suspend(...)`. */
+/* Waits only for the clauses and the deadline that were added before. */
 int wait_suspend(lua_State *L, Task *task, const WaitKind *kind, void *subject);
 
-/* The same with no clause: the task goes to the back of the ready queue. */
+/* Waits for nothing: the task goes to the back of the ready queue. */
 int wait_for_turn(lua_State *L, Task *task, const WaitKind *kind, void *subject);
 
-/* The task that has waited longest in `line`, or NULL. */
-static inline Task *wait_first(const List *line) {
-  return list_is_empty(line) ? NULL : CONTAINER_OF(line->next, Clause, link)->task;
+/* Before wait_on or wait_suspend. */
+
+/* Adds a place at the back of `queue`. The caller has set the clause's kind, subject and index, and
+ * keeps it valid until the task has resumed. The `finish` that runs is still that of the whole
+ * wait, and may pass the work on to that of task->wait.fired. */
+void wait_add(Task *task, List *queue, Clause *clause);
+
+/* Adds a deadline on the loop's clock, which wakes with OUTCOME_DEADLINE. NEVER adds nothing. If
+ * memory runs out, it withdraws the clauses and raises. */
+void wait_until(lua_State *L, Task *task, Nanoseconds deadline);
+
+/* Puts in `queue` an observer: a clause for which no task waits. It fires once. */
+void wait_observe(List *queue, Clause *clause, const WaitKind *kind, void *subject);
+
+/* In `finish`: the subject of the clause that woke the task. */
+static inline void *wait_subject(const Task *task) { return task->wait.fired->subject; }
+
+/* Waking. None of this touches a Lua state. */
+
+/* The clause that has waited longest in `queue`, or NULL. */
+static inline Clause *wait_first(const List *queue) {
+  return list_is_empty(queue) ? NULL : CONTAINER_OF(queue->next, Clause, link);
 }
 
-/* Makes a waiting task ready; `finish` finds `outcome` in task->outcome. Touches no Lua state. A
- * waker that runs in Lua may also push a few values onto task->active for `finish`. */
-void wait_wake(Task *task, int outcome);
-void wait_wake_all(List *line, int outcome);
+/* For a waker that runs in Lua: where the clause's subject is on the stack of clause->task->active.
+ * Such a waker may also push a few values there, for `finish`. */
+static inline int wait_index_for_waker(const Clause *clause) {
+  const Task *task = clause->task;
+  return clause->index + (task->exposed || task->active != task->thread); /* see resume_guard.h */
+}
 
-/* Empties `line`, and wakes those of its tasks that stand in no other. */
-void wait_dismiss_all(List *line, int outcome);
+/* Makes the clause's task ready; `finish` finds `outcome` in task->outcome. */
+void wait_wake(Clause *clause, int outcome);
 
-/* Raises the cancellation that has reached the running task. */
-_Noreturn void wait_raise_cancellation(lua_State *L, Task *task);
+/* The same for a whole queue, which may hold observers. Returns whether any task is going to look.
+ */
+bool wait_wake_all(List *queue, int outcome);
 
-/* For task.c. */
+/* Empties `queue`, and wakes only those of its tasks that have nothing else to wait for. */
+void wait_dismiss_all(List *queue, int outcome);
+
+/* The rest is for the scheduler. */
+
 void wait_init(Task *task);
 
-/* For scope.c: ends the wait of a task that cancellation has reached, if it is waiting. */
+/* Ends the wait of a task that cancellation has reached, if it is waiting and can be interrupted.
+ */
 void wait_interrupt(Task *task);
+
+/* The same for a task that is waiting, whatever the kind of its wait. */
+void wait_cancel(Task *task);
 
 #endif

@@ -1,10 +1,11 @@
-/* The errors that a wait raises, and the warning about a task that keeps catching one. */
+#include "runtime/scheduler/wait_errors.h"
+
 #include <lauxlib.h>
 #include <string.h>
 
 #include "runtime/base/report.h"
 #include "runtime/base/traceback.h"
-#include "runtime/scheduler/wait.h"
+#include "runtime/scheduler/hook.h"
 
 #define MOST_SWALLOWED 100
 
@@ -32,14 +33,14 @@ static const char *describe_barrier(lua_State *L) {
 }
 
 void wait_refuse(lua_State *L, Loop *loop, const char *name) {
-  if (loop->is_worker) raise_misuse(L, "'%s' cannot wait in a worker, which has no loop", name);
+  loop_refuse_in_worker(L, loop, name, "wait");
   if (loop->root == NULL)
     raise_misuse(L, "'%s' cannot wait outside a task: call it under lull.run", name);
-  if (loop->current == NULL || (loop->running == L && !lua_isyieldable(L)))
+  if (loop->current == NULL || (hook_running(loop) == L && !lua_isyieldable(L)))
     raise_misuse(L, "'%s' cannot wait %s: Lua cannot yield across a C call%s", name,
                  describe_barrier(L),
                  loop->current == NULL ? ", and this is outside any task" : "");
-  if (loop->running == L)
+  if (hook_running(loop) == L)
     raise_misuse(L,
                  "'%s' cannot wait: its coroutine was resumed %s, and Lua cannot yield across a "
                  "C call",

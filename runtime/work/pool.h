@@ -10,7 +10,7 @@
 
 #include "runtime/base/bytes.h"
 #include "runtime/base/list.h"
-#include "runtime/scheduler/clock.h"
+#include "runtime/base/nanoseconds.h"
 #include "runtime/scheduler/inbox.h"
 
 /* The pools of one Lua state. Like each pool, it lasts until its last worker has left. */

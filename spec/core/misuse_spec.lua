@@ -90,7 +90,11 @@ queue:try_put()                      | 1 | an item cannot be nil
 ranked:put(1, "high")                | 2 | number expected, got string
 ranked:try_put(1, nan)               | 2 | number expected, got NaN
 lull.select()                        | 1 | lull.Queue expected, got no value
-lull.select(queue, event)            | 2 | lull.Queue expected, got lull.Event
+lull.select(queue, lock)             | 2 | lull.Queue expected, got lull.Lock; select also takes
+lull.select(queue, "1")              | 2 | lull.Queue expected, got string
+lull.select(queue, 0 / 0)            | 2 | number expected, got NaN
+lull.select { event, put = 1 }       | 1 | lull.Queue expected, got table; to put, write
+lull.select { queue, put = 1, x = 1 } | 1 | lull.Queue expected, got table; to put, write
 lull.select { queue }                | 1 | lull.Queue expected, got table
 lull.semaphore()                     | 1 | number expected, got no value
 lull.semaphore(0)                    | 1 | at least 1 expected, got 0
@@ -123,7 +127,7 @@ describe("misuse in a task is raised at the caller's line #virtual", function()
       ["queue.put(1)"] = "got number); call it with a colon",
       ["lock.acquire()"] = "got no value); call it with a colon",
       ["lull:sleep(1)"] = "got table); call it with a dot",
-      ["lull.select(1)"] = "got number)",
+      ["lull.sleep(true)"] = "got boolean)",
     } do
       assert.equal(hint, error_in_task(call):match "got .*")
     end

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "bindings/core/arguments.h"
+#include "bindings/core/openers.h"
 #include "bindings/io/fs/stream.h"
 #include "bindings/io/fs/work.h"
-#include "bindings/modules.h"
 
 typedef struct FileJob FileJob;
 
@@ -63,18 +63,18 @@ static int job_collect(lua_State *L) {
   return 0;
 }
 
-static const ObjectType job_type = {"lull.FileJob", NULL,
-                                    (const luaL_Reg[]){{"__gc", job_collect}, {NULL, NULL}}};
+static const ObjectType job_type = {
+    .name = "lull.FileJob", .metamethods = (const luaL_Reg[]){{"__gc", job_collect}, {NULL, NULL}}};
 
 static int job_finish(lua_State *L, Task *task) {
-  FileJob *job = task->wait.subject;
+  FileJob *job = wait_subject(task);
   if (job->error == 0) return job->present(L, &job->work);
   if (job->operation == file_rename)
     return io_error_push(L, job->error, "%s -> %s", job->work.path, job->work.data);
   return io_error_push(L, job->error, "%s", job->work.path);
 }
 
-static void job_undo(Task *task) { job_cancel(task->wait.subject); }
+static void job_undo(Clause *clause) { job_cancel(clause->subject); }
 
 static const WaitKind job_wait = {.name = "the file system",
                                   .source = SOURCE_WORK,
@@ -99,9 +99,8 @@ static int run_job(lua_State *L, FileOperation *operation, int flags, Presenter 
     lua_setiuservalue(L, -2, value);
   }
   job->is_running = true;
-  (void)uv_queue_work(task->loop->uv, &job->request, job_run, job_ended); /* always succeeds */
-  wait_in_line(task, &job->waiter);
-  return wait_suspend(L, task, &job_wait, job);
+  (void)uv_queue_work(loop_uv(task->loop), &job->request, job_run, job_ended); /* always succeeds */
+  return wait_on(L, task, &job->waiter, &job_wait, job);
 }
 
 /* Results. */

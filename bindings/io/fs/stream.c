@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bindings/core/arguments.h"
 #include "bindings/io/fs/work.h"
 
 /* The most that one request moves: enough to make the trip to a thread worth its cost. */
@@ -148,6 +147,20 @@ static ssize_t write_file(Transport *transport, const uv_buf_t *pieces, size_t c
   return (ssize_t)size;
 }
 
+/* Merely asking for the position keeps what was read. */
+static off_t seek_file(Transport *transport, int whence, lua_Integer offset) {
+  File *file = (File *)transport;
+  if (file->state != FILE_IDLE) return UV_EAGAIN;
+  bool only_asks = whence == SEEK_CUR && offset == 0;
+  if (whence == SEEK_CUR && !only_asks && __builtin_sub_overflow(offset, read_ahead(file), &offset))
+    return UV_EINVAL;
+  off_t position = lseek(file->descriptor, offset, whence);
+  if (position < 0) return -errno;
+  if (only_asks) return position > read_ahead(file) ? position - read_ahead(file) : 0;
+  forget_input(file);
+  return position;
+}
+
 static void close_file(Transport *transport, bool abort) {
   (void)abort;
   File *file = (File *)transport;
@@ -165,6 +178,7 @@ static const char *explain_error(Transport *transport, int error, const char **c
 static const TransportKind file_kind = {.read = read_file,
                                         .write = write_file,
                                         .flush = flush_file,
+                                        .seek = seek_file,
                                         .close = close_file,
                                         .explain = explain_error};
 
@@ -178,59 +192,9 @@ int stream_attach_file(Stream *stream, int descriptor, DescriptorKind kind) {
   }
   File *file = calloc(1, sizeof *file);
   if (file == NULL) return UV_ENOMEM;
-  file->uv = stream->loop->uv;
+  file->uv = loop_uv(stream->loop);
   file->descriptor = descriptor;
   stream->source = SOURCE_WORK;
   stream_attach(stream, &file->transport, &file_kind);
   return 0;
-}
-
-/* Seeking. */
-
-static int check_whence(lua_State *L) {
-  const char *name = lua_isnoneornil(L, 2) ? "cur" : argument_text(L, 2);
-  if (strcmp(name, "set") == 0) return SEEK_SET;
-  if (strcmp(name, "cur") == 0) return SEEK_CUR;
-  if (strcmp(name, "end") == 0) return SEEK_END;
-  argument_error(L, 2, "'set', 'cur' or 'end' expected, got '%s'", name);
-}
-
-/* Returns the new position or an error. Merely asking for the position keeps what was read. */
-static off_t move(File *file, int whence, lua_Integer offset) {
-  bool only_asks = whence == SEEK_CUR && offset == 0;
-  if (whence == SEEK_CUR && !only_asks && __builtin_sub_overflow(offset, read_ahead(file), &offset))
-    return UV_EINVAL;
-  off_t position = lseek(file->descriptor, offset, whence);
-  if (position < 0) return -errno;
-  if (only_asks) return position > read_ahead(file) ? position - read_ahead(file) : 0;
-  forget_input(file);
-  return position;
-}
-
-static int try_seek(lua_State *L, Task *task);
-
-static const WaitKind seek_wait = {.name = "a file", .source = SOURCE_WORK, .finish = try_seek};
-
-static int try_seek(lua_State *L, Task *task) {
-  Stream *stream = lua_touserdata(L, 1);
-  int whence = check_whence(L);
-  lua_Integer offset =
-      lua_isnoneornil(L, 3) ? 0 : argument_integer(L, 3, LUA_MININTEGER, LUA_MAXINTEGER);
-  if (stream->is_closed || stream->transport == NULL)
-    return io_error_push_closed(L, stream->name, "stream");
-  if (stream->transport->kind != &file_kind) return stream_failure(L, stream, UV_ESPIPE);
-  File *file = (File *)stream->transport;
-  if (file->state != FILE_IDLE) {
-    wait_in_line(task, file->state == FILE_READING ? &stream->readers : &stream->flushers);
-    return wait_suspend(L, task, &seek_wait, stream);
-  }
-  off_t position = move(file, whence, offset);
-  if (position < 0) return stream_failure(L, stream, (int)position);
-  lua_pushinteger(L, position);
-  return 1;
-}
-
-int stream_seek(lua_State *L) {
-  object_check(L, 1, &stream_type);
-  return try_seek(L, wait_enter(L));
 }

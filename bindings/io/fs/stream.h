@@ -8,7 +8,4 @@
  * libuv's threads. It sets the stream's source to match. */
 int stream_attach_file(Stream *stream, int descriptor, DescriptorKind kind);
 
-/* The method `seek`. */
-int stream_seek(lua_State *L);
-
 #endif

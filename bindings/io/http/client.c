@@ -1,6 +1,6 @@
 /* One request and its response. lull/http_client.lua follows redirects. */
 #include "bindings/core/library.h"
-#include "bindings/modules.h"
+#include "bindings/core/openers.h"
 
 #ifdef LULL_HAVE_CURL
 #include <arpa/inet.h>
@@ -67,7 +67,8 @@ static int transfer_collect(lua_State *L) {
 }
 
 static const luaL_Reg transfer_metamethods[] = {{"__gc", transfer_collect}, {NULL, NULL}};
-static const ObjectType transfer_type = {"lull.http.Transfer", NULL, transfer_metamethods};
+static const ObjectType transfer_type = {.name = "lull.http.Transfer",
+                                         .metamethods = transfer_metamethods};
 
 /* Pushes a transfer, which frees what it holds even if an error is raised. */
 static Transfer *transfer_push(lua_State *L) {
@@ -329,7 +330,7 @@ static void set_fields(lua_State *L, Transfer *transfer, int index) {
 }
 
 static int finish_request(lua_State *L, Task *task) {
-  Transfer *transfer = task->wait.subject;
+  Transfer *transfer = wait_subject(task);
   int count = transfer->exchange.result == CURLE_OK && transfer->has_head
                   ? push_response(L, transfer)
                   : push_failure(L, transfer);
@@ -337,7 +338,7 @@ static int finish_request(lua_State *L, Task *task) {
   return count;
 }
 
-static void undo_request(Task *task) { transfer_release(task->wait.subject); }
+static void undo_request(Clause *clause) { transfer_release(clause->subject); }
 
 static const WaitKind response_wait = {"an HTTP response", SOURCE_PEER, .hands_over = true,
                                        .finish = finish_request, .undo = undo_request};
@@ -364,8 +365,7 @@ static int client_request(lua_State *L) {
   set_method(L, transfer, argument_text(L, METHOD), body);
   set_fields(L, transfer, HEADERS);
   if (!exchange_start(&transfer->exchange, engine)) raise_out_of_memory(L);
-  wait_in_line(task, &transfer->exchange.waiters);
-  return wait_suspend(L, task, &response_wait, transfer);
+  return wait_on(L, task, &transfer->exchange.waiters, &response_wait, transfer);
 }
 
 /* resolve(base or nil, reference) gives the URL and its origin, or nil and the reason. */

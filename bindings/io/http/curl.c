@@ -173,7 +173,7 @@ static int owner_collect(lua_State *L) {
 }
 
 static const luaL_Reg owner_metamethods[] = {{"__gc", owner_collect}, {NULL, NULL}};
-static const ObjectType owner_type = {"lull.http.Engine", NULL, owner_metamethods};
+static const ObjectType owner_type = {.name = "lull.http.Engine", .metamethods = owner_metamethods};
 
 static bool connect_callbacks(Engine *engine) {
   __typeof__(curl_multi_setopt) *set = engine->curl->curl_multi_setopt;

@@ -1,7 +1,7 @@
 /* One connection of an HTTP server. lull/http.lua calls `receive` and `reply` in turn, with the
  * handler between them. Only `receive` and `__close` wait, and both do so in `proceed`. */
 #include "bindings/core/library.h"
-#include "bindings/modules.h"
+#include "bindings/core/openers.h"
 
 #ifdef LULL_HAVE_LLHTTP
 #include "bindings/core/arguments.h"
@@ -131,18 +131,19 @@ static const WaitKind linger_wait = {"an HTTP client to leave", SOURCE_PEER, .fi
 
 /* Whether the client's time has run out. It starts to run, for `duration`, when first asked. */
 static bool is_overdue(Connection *connection, Nanoseconds duration) {
-  Nanoseconds now = clock_now(&connection->stream->loop->clock);
+  Nanoseconds now = loop_now(connection->stream->loop);
   if (connection->deadline == 0) connection->deadline = nanoseconds_add(now, duration);
   return now >= connection->deadline;
 }
 
 static void suspend(lua_State *L, Task *task, Connection *connection, List *line,
                     const WaitKind *kind) {
-  wait_in_line(task, line);
-  if (kind == &request_wait && connection->parser.stage == REQUEST_ABSENT)
-    wait_also_in_line(task, &connection->listener->closing, &connection->closing);
+  if (kind == &request_wait && connection->parser.stage == REQUEST_ABSENT) {
+    connection->closing = (Clause){.kind = kind, .subject = connection};
+    wait_add(task, &connection->listener->closing, &connection->closing);
+  }
   wait_until(L, task, connection->deadline);
-  wait_suspend(L, task, kind, connection);
+  wait_on(L, task, line, kind, connection);
 }
 
 /* As stream_fill, but gives the others a turn between two reads. */
@@ -319,19 +320,20 @@ static int connection_close(lua_State *L) {
   Connection *connection = object_check(L, 1, &connection_type);
   Loop *loop = loop_of(L);
   if (connection->phase != PHASE_HANDLING || !wait_is_possible(L, loop) ||
-      task_is_cancelled(loop->current))
+      task_is_cancelled(loop_current(loop)))
     return connection_collect(L);
   parser_reset(&connection->parser, connection->parser.limits);
   send_error(L, connection, 500, "internal server error");
-  return proceed(L, loop->current);
+  return proceed(L, loop_current(loop));
 }
 
 static const luaL_Reg connection_methods[] = {
     {"receive", connection_receive}, {"reply", connection_reply}, {NULL, NULL}};
 static const luaL_Reg connection_metamethods[] = {
     {"__close", connection_close}, {"__gc", connection_collect}, {NULL, NULL}};
-static const ObjectType connection_type = {"lull.http.Connection", connection_methods,
-                                           connection_metamethods};
+static const ObjectType connection_type = {.name = "lull.http.Connection",
+                                           .methods = connection_methods,
+                                           .metamethods = connection_metamethods};
 
 /* connection(stream, listener, handler, peer, max_header, max_body, idle) */
 static int server_connection(lua_State *L) {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "bindings/core/choice.h"
 #include "bindings/io/net/address.h"
 #include "bindings/io/net/net.h"
 #include "bindings/io/tls/tls.h"
@@ -14,8 +15,7 @@
 
 enum { LISTENER_NAME = 1, LISTENER_TLS, LISTENER_VALUES = LISTENER_TLS };
 
-/* The stack of `accept`. The stream is made first, so that no error can leak a descriptor. */
-enum { SELF = 1, ACCEPTED };
+enum { SELF = 1 };
 
 static void on_pending(void *owner, int events) {
   (void)events;
@@ -124,18 +124,37 @@ static int accept_into(Listener *listener, Stream *stream, Address *peer) {
   return status;
 }
 
-static int hand_over(lua_State *L, Stream *stream, const Address *peer) {
+static int hand_over(lua_State *L, int self, Stream *stream, const Address *peer) {
+  int accepted = lua_gettop(L);
   const char *host = address_push_host(L, peer);
   stream->port = address_port(peer);
   if (peer->any.sa_family != AF_UNIX) {
     address_push_name(L, host, stream->port);
-    stream_rename(L, ACCEPTED);
+    stream_rename(L, accepted);
   }
-  lua_setiuservalue(L, ACCEPTED, STREAM_HOST);
+  lua_setiuservalue(L, accepted, STREAM_HOST);
   int status = 0;
-  if (lua_getiuservalue(L, SELF, LISTENER_TLS) != LUA_TNIL) status = tls_start(L, -1, stream, NULL);
-  lua_settop(L, ACCEPTED);
+  if (lua_getiuservalue(L, self, LISTENER_TLS) != LUA_TNIL) status = tls_start(L, -1, stream, NULL);
+  lua_settop(L, accepted);
   return status == 0 ? 1 : io_error_push(L, status, "%s", stream->name);
+}
+
+/* The stream is made before the connection is accepted, so that no error can leak a descriptor. */
+static void push_stream(lua_State *L, int self) {
+  lua_getiuservalue(L, self, LISTENER_NAME);
+  stream_new(L, SOURCE_PEER);
+}
+
+/* Accepts into the stream on top. Returns the count of the results, or 0 to wait. */
+static int try_accept(lua_State *L, int self) {
+  Listener *listener = lua_touserdata(L, self);
+  if (listener_is_closed(listener)) return io_error_push_closed(L, listener->name, "listener");
+  Stream *stream = lua_touserdata(L, -1);
+  Address peer = ADDRESS_ROOM;
+  int status = accept_into(listener, stream, &peer);
+  listener->has_failed = status < 0 && status != UV_EAGAIN;
+  if (status == 0) return hand_over(L, self, stream, &peer);
+  return status == UV_EAGAIN ? 0 : io_error_push(L, status, "%s", listener->name);
 }
 
 static int continue_accept(lua_State *L, Task *task);
@@ -145,29 +164,31 @@ static const WaitKind accept_kind = {
 
 static int continue_accept(lua_State *L, Task *task) {
   Listener *listener = lua_touserdata(L, SELF);
-  Stream *stream = lua_touserdata(L, ACCEPTED);
-  Address peer = ADDRESS_ROOM;
-  int status =
-      listener_is_closed(listener) ? IO_ERROR_CLOSED : accept_into(listener, stream, &peer);
-  listener->has_failed = status < 0 && status != UV_EAGAIN && status != IO_ERROR_CLOSED;
-  if (status == 0) return hand_over(L, stream, &peer);
+  int results = try_accept(L, SELF);
+  if (results == 1) return 1;
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
-  if (status == IO_ERROR_CLOSED) return io_error_push_closed(L, listener->name, "listener");
-  if (status != UV_EAGAIN) return io_error_push(L, status, "%s", listener->name);
-  wait_in_line(task, &listener->acceptors);
-  return wait_suspend(L, task, &accept_kind, listener);
+  return results > 0 ? results : wait_on(L, task, &listener->acceptors, &accept_kind, listener);
 }
 
 static int method_accept(lua_State *L) {
   Listener *listener = object_check(L, SELF, &listener_type);
   Task *task = wait_enter(L);
   lua_settop(L, SELF);
-  lua_getiuservalue(L, SELF, LISTENER_NAME);
-  stream_new(L, SOURCE_PEER);
+  push_stream(L, SELF);
   if (!listener->has_failed || listener_is_closed(listener)) return continue_accept(L, task);
-  wait_in_line(task, &listener->closing);
-  wait_until(L, task, nanoseconds_add(clock_now(&task->loop->clock), PAUSE_AFTER_FAILURE));
-  return wait_suspend(L, task, &accept_kind, listener);
+  wait_until(L, task, loop_deadline(task->loop, PAUSE_AFTER_FAILURE));
+  return wait_on(L, task, &listener->closing, &accept_kind, listener);
+}
+
+static int select_accept(lua_State *L, int index, Choice *choice) {
+  static const WaitKind kind = {.name = "a connection", .source = SOURCE_PEER};
+  Listener *listener = lua_touserdata(L, index);
+  if (!listener_is_closed(listener) && !watch_is_ready(listener->watch, UV_READABLE) &&
+      watch_await(listener->watch, UV_READABLE) == UV_EAGAIN)
+    return select_wait(choice, &listener->acceptors, &kind, listener);
+  push_stream(L, index);
+  int results = try_accept(L, index);
+  return results > 0 ? results : SELECT_AGAIN;
 }
 
 static int method_close(lua_State *L) {
@@ -201,4 +222,7 @@ static const luaL_Reg metamethods[] = {{"__index", index_field},
                                        {"__tostring", describe},
                                        {NULL, NULL}};
 
-const ObjectType listener_type = {"lull.Listener", methods, metamethods};
+const ObjectType listener_type = {.name = "lull.Listener",
+                                  .methods = methods,
+                                  .metamethods = metamethods,
+                                  .select = select_accept};

@@ -1,6 +1,6 @@
 /* A listening socket. A server runs under `listener:serve(handler)`, which accepts, gives each
  * Stream a task, prints a handler's error and closes the stream after it. A handler that idles
- * between requests also waits in `closing`, through wait_also_in_line. */
+ * between requests also waits in `closing`, through wait_add. */
 #ifndef LULL_BINDINGS_IO_NET_LISTENER_H
 #define LULL_BINDINGS_IO_NET_LISTENER_H
 

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "bindings/core/arguments.h"
+#include "bindings/core/openers.h"
 #include "bindings/io/net/address.h"
 #include "bindings/io/net/listener.h"
 #include "bindings/io/tls/tls.h"
-#include "bindings/modules.h"
 #include "runtime/base/report.h"
 #include "runtime/scheduler/failure.h"
 

@@ -40,7 +40,7 @@ static void add_once(lua_State *L) {
 }
 
 static int finish_lookup(lua_State *L, Task *task) {
-  const Lookup *lookup = task->wait.subject;
+  const Lookup *lookup = wait_subject(task);
   if (lookup->status < 0) return io_error_push(L, lookup->status, "%s", lua_tostring(L, 1));
   lua_newtable(L);
   lua_newtable(L);
@@ -61,7 +61,7 @@ static int look_up(lua_State *L, Task *task, const char *host) {
                                 .undo = work_request_cancel};
   Lookup *lookup = work_request_new(L, sizeof *lookup, release);
   struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-  int status = uv_getaddrinfo(task->loop->uv, &lookup->request, on_found, host, NULL, &hints);
+  int status = uv_getaddrinfo(loop_uv(task->loop), &lookup->request, on_found, host, NULL, &hints);
   if (status < 0) return io_error_push(L, status, "%s", host);
   return work_request_wait(L, task, &lookup->work, (uv_req_t *)&lookup->request, &kind);
 }

@@ -77,8 +77,7 @@ static int continue_receive(lua_State *L, Task *task) {
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
   if (status == IO_ERROR_CLOSED) return io_error_push_closed(L, udp->name, "socket");
   if (status != UV_EAGAIN) return io_error_push(L, status, "%s", udp->name);
-  wait_in_line(task, &udp->receivers);
-  return wait_suspend(L, task, &kind, udp);
+  return wait_on(L, task, &udp->receivers, &kind, udp);
 }
 
 static int method_receive(lua_State *L) {
@@ -102,8 +101,7 @@ static int continue_send(lua_State *L, Task *task) {
   if (udp->watch == NULL) return io_error_push_closed(L, udp->name, "socket");
   if (status == 0) status = send_to(udp, data, size, &to);
   if (status == UV_EAGAIN) {
-    wait_in_line(task, &udp->senders);
-    return wait_suspend(L, task, &kind, udp);
+    return wait_on(L, task, &udp->senders, &kind, udp);
   }
   if (status < 0) {
     const char *name = address_push_name(L, lua_tostring(L, HOST), (int)lua_tointeger(L, PORT));
@@ -147,4 +145,4 @@ static const luaL_Reg metamethods[] = {{"__index", index_field},
                                        {"__tostring", describe},
                                        {NULL, NULL}};
 
-const ObjectType udp_type = {"lull.Udp", methods, metamethods};
+const ObjectType udp_type = {.name = "lull.Udp", .methods = methods, .metamethods = metamethods};

@@ -7,11 +7,12 @@
 #include <unistd.h>
 
 #include "bindings/core/arguments.h"
+#include "bindings/core/choice.h"
+#include "bindings/core/openers.h"
 #include "bindings/io/handle.h"
 #include "bindings/io/process/arguments.h"
 #include "bindings/io/process/child.h"
 #include "bindings/io/stream/stream.h"
-#include "bindings/modules.h"
 
 /* The grace that children get when the program is to exit at once. */
 #define EXIT_GRACE (100 * MILLISECOND)
@@ -53,21 +54,32 @@ static int push_status(lua_State *L, const Process *process) {
 }
 
 static int finish_wait(lua_State *L, Task *task) {
-  const Process *process = task->wait.subject;
+  const Process *process = wait_subject(task);
   if (task->outcome == OUTCOME_CLOSED || process->child == NULL)
     return io_error_push_closed(L, process->name, "process");
   return push_status(L, process);
 }
 
+static const WaitKind end_wait = {
+    .name = "a process to end", .source = SOURCE_WORK, .finish = finish_wait};
+
+/* Returns the count of the results, or 0 to wait. */
+static int try_wait(lua_State *L, const Process *process) {
+  if (process->child == NULL) return io_error_push_closed(L, process->name, "process");
+  return process->child->has_ended ? push_status(L, process) : 0;
+}
+
 static int process_wait(lua_State *L) {
-  static const WaitKind kind = {
-      .name = "a process to end", .source = SOURCE_WORK, .finish = finish_wait};
   Process *process = object_check(L, 1, &process_type);
   Task *task = wait_enter(L);
-  if (process->child == NULL) return io_error_push_closed(L, process->name, "process");
-  if (process->child->has_ended) return push_status(L, process);
-  wait_in_line(task, &process->child->waiters);
-  return wait_suspend(L, task, &kind, process);
+  int results = try_wait(L, process);
+  return results > 0 ? results : wait_on(L, task, &process->child->waiters, &end_wait, process);
+}
+
+static int process_select(lua_State *L, int index, Choice *choice) {
+  Process *process = lua_touserdata(L, index);
+  int results = try_wait(L, process);
+  return results > 0 ? results : select_wait(choice, &process->child->waiters, &end_wait, process);
 }
 
 /* A number, "SIGTERM" or "TERM". */
@@ -108,8 +120,7 @@ static int process_close(lua_State *L) {
   Task *task = handle_closer(L);
   if (task == NULL || process->child == NULL || !process->child->is_stopping)
     return handle_closed(L, task);
-  wait_in_line(task, &process->child->closers);
-  return wait_suspend(L, task, &kind, process);
+  return wait_on(L, task, &process->child->closers, &kind, process);
 }
 
 static int process_collect(lua_State *L) {
@@ -136,14 +147,16 @@ static int process_describe(lua_State *L) {
 }
 
 static const ObjectType process_type = {
-    "lull.Process",
-    (const luaL_Reg[]){
-        {"wait", process_wait}, {"kill", process_kill}, {"close", process_close}, {NULL, NULL}},
-    (const luaL_Reg[]){{"__close", process_close},
-                       {"__gc", process_collect},
-                       {"__index", process_index},
-                       {"__tostring", process_describe},
-                       {NULL, NULL}}};
+    .name = "lull.Process",
+    .select = process_select,
+    .methods =
+        (const luaL_Reg[]){
+            {"wait", process_wait}, {"kill", process_kill}, {"close", process_close}, {NULL, NULL}},
+    .metamethods = (const luaL_Reg[]){{"__close", process_close},
+                                      {"__gc", process_collect},
+                                      {"__index", process_index},
+                                      {"__tostring", process_describe},
+                                      {NULL, NULL}}};
 
 /* Launching. */
 
@@ -164,7 +177,7 @@ static Process *push_process(lua_State *L, const Launch *launch) {
 /* Gives the child and its pipes to the process. Returns 0, or an error with all of them ended. */
 static int take_over(Process *process, const Launch *launch, Loop *loop, Guardian *guardian) {
   process->pid = launch->pid;
-  int error = -child_adopt(launch->pid, loop->inbox, &guardian->family, &process->child);
+  int error = -child_adopt(launch->pid, loop_inbox(loop), &guardian->family, &process->child);
   for (int i = 0; i < STANDARD_STREAMS; i++) {
     if (launch->pipes[i] < 0) continue;
     if (error == 0)
@@ -215,7 +228,8 @@ static int guardian_collect(lua_State *L) {
 }
 
 static const ObjectType guardian_type = {
-    "lull.Guardian", NULL, (const luaL_Reg[]){{"__gc", guardian_collect}, {NULL, NULL}}};
+    .name = "lull.Guardian",
+    .metamethods = (const luaL_Reg[]){{"__gc", guardian_collect}, {NULL, NULL}}};
 
 static void set_launcher(lua_State *L, const char *name, lua_CFunction function) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &guardian_type);

@@ -82,8 +82,8 @@ static void call_release(Call *call) {
   call->awaited = NULL;
 }
 
-static void call_cancel(Task *task) {
-  Call *call = task->wait.subject;
+static void call_cancel(Clause *clause) {
+  Call *call = clause->subject;
   Request *request = call->awaited;
   connection_cancel(request);
   if (request->kind == REQUEST_OPEN) database_stop(call->database);
@@ -91,9 +91,9 @@ static void call_cancel(Task *task) {
   if (call->steps[STEP_ROLLBACK] == NULL) call_release(call);
 }
 
-static Task *call_obstacle(const Task *task) {
-  const Call *call = task->wait.subject;
-  const Transaction *obstacle = gate_obstacle(&call->database->gate, task);
+static Task *call_obstacle(const Clause *clause) {
+  const Call *call = clause->subject;
+  const Transaction *obstacle = gate_obstacle(&call->database->gate, clause->task);
   return obstacle == NULL ? NULL : obstacle->owner;
 }
 
@@ -116,13 +116,12 @@ int call_submit(lua_State *L, Task *task, Call *call, int step) {
   if (!call->database->is_open) database_refuse(L);
   call->awaited = call->steps[step];
   bool is_sent = gate_submit(&call->database->gate, call->awaited, task);
-  wait_in_line(task, &call->awaited->waiter);
-  return wait_suspend(L, task, is_sent ? &answer_wait : &transaction_wait, call);
+  return wait_on(L, task, &call->awaited->waiter, is_sent ? &answer_wait : &transaction_wait, call);
 }
 
 static void stop_if_cancelled(lua_State *L, Task *task) {
   if (!task_is_cancelled(task)) return;
-  call_cancel(task);
+  call_cancel(&task->wait.own);
   wait_raise_cancellation(L, task);
 }
 
@@ -163,7 +162,7 @@ static int add_rows(lua_State *L, Task *task, Call *call) {
 
 static int continue_rows(lua_State *L, Task *task) {
   stop_if_cancelled(L, task);
-  return add_rows(L, task, task->wait.subject);
+  return add_rows(L, task, wait_subject(task));
 }
 
 static int push_rows(lua_State *L, Task *task, Call *call) {
@@ -189,12 +188,11 @@ static int push_opened(lua_State *L, Call *call) {
 }
 
 static int call_continue(lua_State *L, Task *task) {
-  Call *call = task->wait.subject;
+  Call *call = wait_subject(task);
   Request *request = call->awaited;
   if (request->state != REQUEST_ANSWERED) stop_if_cancelled(L, task);
   if (request->state == REQUEST_SENT) {
-    wait_in_line(task, &request->waiter);
-    return wait_suspend(L, task, &answer_wait, call);
+    return wait_on(L, task, &request->waiter, &answer_wait, call);
   }
   if (request->kind == REQUEST_OPEN) return push_opened(L, call);
   check_answer(L, call);
@@ -227,7 +225,7 @@ static int push_committed(lua_State *L, Call *call) {
 }
 
 static int finish_settling(lua_State *L, Task *task) {
-  return push_committed(L, task->wait.subject);
+  return push_committed(L, wait_subject(task));
 }
 
 static const WaitKind rollback_wait = {.name = "SQLite to roll back",
@@ -241,8 +239,7 @@ int transaction_settle(lua_State *L) {
   transaction_end(call);
   if (call->awaited == NULL || call->awaited->state != REQUEST_SENT || !wait_is_possible(L, loop))
     return push_committed(L, call);
-  wait_in_line(loop->current, &call->awaited->waiter);
-  return wait_suspend(L, loop->current, &rollback_wait, call);
+  return wait_on(L, loop_current(loop), &call->awaited->waiter, &rollback_wait, call);
 }
 
 static int call_collect(lua_State *L) {
@@ -253,7 +250,8 @@ static int call_collect(lua_State *L) {
 }
 
 const ObjectType call_type = {
-    "lull.DatabaseCall", NULL,
-    (const luaL_Reg[]){{"__close", transaction_settle}, {"__gc", call_collect}, {NULL, NULL}}};
+    .name = "lull.DatabaseCall",
+    .metamethods =
+        (const luaL_Reg[]){{"__close", transaction_settle}, {"__gc", call_collect}, {NULL, NULL}}};
 
 #endif

@@ -1,6 +1,6 @@
 /* The native half of lull.sqlite: databases, statements, and the steps of a transaction. */
 #include "bindings/core/library.h"
-#include "bindings/modules.h"
+#include "bindings/core/openers.h"
 
 #ifdef LULL_HAVE_SQLITE
 #include <math.h>
@@ -67,7 +67,7 @@ static int transaction_new(lua_State *L) {
   task_push(L, task);
   lua_setiuservalue(L, -2, CALL_TASK);
   call->transaction = (Transaction){
-      .scope = task->scope, .owner = task, .last_task = (uint32_t)task->loop->spawned};
+      .scope = task->scope, .owner = task, .last_task = (uint32_t)loop_count(task->loop).spawned};
   call_add_step(L, call, STEP_FIRST, REQUEST_BEGIN, "")->opens = &call->transaction;
   call_add_step(L, call, STEP_COMMIT, REQUEST_COMMIT, "");
   call_add_step(L, call, STEP_ROLLBACK, REQUEST_ROLLBACK, "");
@@ -102,26 +102,26 @@ static int database_close(lua_State *L) {
   Task *task = handle_closer(L);
   if (task == NULL || database->connection == NULL || database->connection->is_closed)
     return handle_closed(L, task);
-  wait_in_line(task, &database->connection->closers);
-  return wait_suspend(L, task, &closing_wait, database);
+  return wait_on(L, task, &database->connection->closers, &closing_wait, database);
 }
 
 static int database_collect(lua_State *L) {
   Database *database = object_check(L, 1, &database_type);
   if (database->connection == NULL) return 0;
   database_stop(database);
-  connection_release(database->connection, loop_of(L)->root == NULL ? CLOSING_PATIENCE : 0);
+  connection_release(database->connection, loop_root(loop_of(L)) == NULL ? CLOSING_PATIENCE : 0);
   database->connection = NULL;
   return 0;
 }
 
 static const ObjectType database_type = {
-    "lull.Database",
-    (const luaL_Reg[]){{"execute", database_execute},
-                       {"query", database_query},
-                       {"close", database_close},
-                       {NULL, NULL}},
-    (const luaL_Reg[]){{"__close", database_close}, {"__gc", database_collect}, {NULL, NULL}}};
+    .name = "lull.Database",
+    .methods = (const luaL_Reg[]){{"execute", database_execute},
+                                  {"query", database_query},
+                                  {"close", database_close},
+                                  {NULL, NULL}},
+    .metamethods =
+        (const luaL_Reg[]){{"__close", database_close}, {"__gc", database_collect}, {NULL, NULL}}};
 
 static int database_open(lua_State *L) {
   static const char *const names[] = {SQLITE_FUNCTIONS(LIBRARY_NAME) NULL};
@@ -136,7 +136,7 @@ static int database_open(lua_State *L) {
   const Sqlite *sqlite = library_load(L, &library);
   Database *database = object_new(L, &database_type, sizeof *database, 0);
   Call *call = call_new(L, lua_gettop(L));
-  int error = connection_start(sqlite, task->loop->inbox, busy_timeout, &database->connection);
+  int error = connection_start(sqlite, loop_inbox(task->loop), busy_timeout, &database->connection);
   if (error != 0) return io_error_push(L, -error, "%s", path);
   database->is_open = true;
   call_add_step(L, call, STEP_FIRST, REQUEST_OPEN, path);

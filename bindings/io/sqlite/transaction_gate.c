@@ -22,7 +22,7 @@ static bool is_under(const Transaction *transaction, const Scope *scope) {
 
 void gate_cancel_stragglers(const Transaction *transaction) {
   Task *owner = transaction->owner;
-  if (!transaction->is_shared || owner != owner->loop->current) return;
+  if (!transaction->is_shared || owner != loop_current(owner->loop)) return;
   List *tasks = &group_enclosing_run(owner->scope)->children;
   for (Link *link = tasks->next; link != tasks; link = link->next) {
     Task *task = CONTAINER_OF(link, Task, sibling);
@@ -85,9 +85,9 @@ static void pass_held(Transaction *from, Transaction *to) {
  * they move over in one piece, and a long line of transactions costs no more than its length. */
 static void admit_held(TransactionGate *gate, Transaction *ended) {
   for (Request *request; (request = take_held(ended)) != NULL;) {
-    Task *task = wait_first(&request->waiter);
-    if (task == NULL || !gate_submit(gate, request, task)) continue;
-    wait_wake(task, 0);
+    Clause *waiter = wait_first(&request->waiter);
+    if (waiter == NULL || !gate_submit(gate, request, waiter->task)) continue;
+    wait_wake(waiter, 0);
     if (request->opens != NULL) pass_held(ended, request->opens);
   }
 }

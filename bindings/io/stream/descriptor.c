@@ -154,7 +154,7 @@ int stream_attach_descriptor(Stream *stream, int descriptor, DescriptorKind kind
   if (self == NULL) return UV_ENOMEM;
   *self = (Descriptor){.kind = kind, .connecting = kind == DESCRIPTOR_CONNECTING};
   if (self->connecting) self->kind = DESCRIPTOR_SOCKET;
-  uv_loop_t *uv = stream->loop->uv;
+  uv_loop_t *uv = loop_uv(stream->loop);
   int status = kind == DESCRIPTOR_SHARED ? open_shared(self, uv, descriptor)
                                          : watch_open(uv, descriptor, on_ready, self, &self->watch);
   if (status < 0) {

@@ -2,10 +2,8 @@
  *
  * One write is under way at a time. The others wait in `writers` with their bytes still in Lua, so
  * however many are cancelled, the stream holds the rest of one at most. */
-#include "bindings/io/stream/methods.h"
-
 #include "bindings/core/arguments.h"
-#include "bindings/io/fs/stream.h"
+#include "bindings/io/stream/read.h"
 
 static int succeed(lua_State *L) {
   lua_pushboolean(L, true);
@@ -17,8 +15,7 @@ static int flush_error(const Stream *stream) {
 }
 
 static int wait_in(lua_State *L, Task *task, Stream *stream, List *line, const WaitKind *kinds) {
-  wait_in_line(task, line);
-  return wait_suspend(L, task, &kinds[stream->source], stream);
+  return wait_on(L, task, line, &kinds[stream->source], stream);
 }
 
 /* Writing. A write's stack is the stream and its strings; a shutdown's is the stream and nil. */
@@ -34,7 +31,7 @@ static int end_output(lua_State *L, Stream *stream, int status) {
 }
 
 static int finish_output(lua_State *L, Task *task) {
-  Stream *stream = task->wait.subject;
+  Stream *stream = wait_subject(task);
   if (task->outcome == STREAM_FLUSHED) return end_output(L, stream, 0);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
   return end_output(L, stream, flush_error(stream));
@@ -61,7 +58,7 @@ static int begin_output(lua_State *L, Task *task, Stream *stream) {
 }
 
 static int finish_turn(lua_State *L, Task *task) {
-  Stream *stream = task->wait.subject;
+  Stream *stream = wait_subject(task);
   if (stream->next_writer == task) stream->next_writer = NULL;
   if (!task_is_cancelled(task)) return begin_output(L, task, stream);
   stream_pass_turn(stream);
@@ -96,7 +93,7 @@ static int method_shutdown(lua_State *L) {
 
 /* Connecting and closing. Both wait for a flush, and give the stream up if they are cancelled. */
 
-static void abandon(Task *task) { stream_close(task->wait.subject, true); }
+static void abandon(Clause *clause) { stream_close(clause->subject, true); }
 
 static int fail_and_close(lua_State *L, Task *task, Stream *stream) {
   int results = stream_failure(L, stream, flush_error(stream));
@@ -106,7 +103,7 @@ static int fail_and_close(lua_State *L, Task *task, Stream *stream) {
 }
 
 static int finish_establish(lua_State *L, Task *task) {
-  return task->outcome == STREAM_FLUSHED ? 1 : fail_and_close(L, task, task->wait.subject);
+  return task->outcome == STREAM_FLUSHED ? 1 : fail_and_close(L, task, wait_subject(task));
 }
 
 int stream_establish(lua_State *L, Task *task) {
@@ -120,7 +117,7 @@ int stream_establish(lua_State *L, Task *task) {
 }
 
 static int finish_close(lua_State *L, Task *task) {
-  Stream *stream = task->wait.subject;
+  Stream *stream = wait_subject(task);
   if (task->outcome != STREAM_FLUSHED) return fail_and_close(L, task, stream);
   stream_close(stream, false);
   return succeed(L);
@@ -136,7 +133,7 @@ static int close_stream(lua_State *L, Stream *stream, bool may_flush) {
   static const WaitKind kinds[SOURCE_COUNT] =
       STREAM_WAIT_KINDS(.name = "a stream to flush and close", .finish = finish_close,
                         .undo = abandon);
-  Task *task = stream->loop->current;
+  Task *task = loop_current(stream->loop);
   may_flush = may_flush && task != NULL && !task_is_cancelled(task);
   if (may_flush && wait_is_possible(L, stream->loop)) pay_shutdown(stream);
   if (!may_flush || !stream->flushing) {
@@ -193,4 +190,5 @@ static const luaL_Reg methods[] = {
 static const luaL_Reg metamethods[] = {
     {"__close", leave_block}, {"__gc", collect}, {"__tostring", describe}, {NULL, NULL}};
 
-const ObjectType stream_type = {"lull.Stream", methods, metamethods};
+const ObjectType stream_type = {
+    .name = "lull.Stream", .methods = methods, .metamethods = metamethods, .select = stream_select};

@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "bindings/core/arguments.h"
-#include "bindings/io/stream/methods.h"
+#include "bindings/core/choice.h"
+#include "bindings/io/stream/read.h"
 #include "runtime/base/traceback.h"
 
 #define DEFAULT_LINE_LIMIT ((lua_Integer)1024 * 1024)
@@ -90,8 +91,15 @@ static int continue_read(lua_State *L, Task *task) {
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
   if (results > 0 && goal == GOAL_LINE_OR_RAISE) raise_misuse(L, "%s", lua_tostring(L, -2));
   if (results > 0) return results;
-  wait_in_line(task, &stream->readers);
-  return wait_suspend(L, task, &kinds[stream->source], stream);
+  return wait_on(L, task, &stream->readers, &kinds[stream->source], stream);
+}
+
+/* What has come goes into the stream's buffer, where the next read finds it. */
+int stream_select(lua_State *L, int index, Choice *choice) {
+  static const WaitKind kinds[SOURCE_COUNT] = STREAM_WAIT_KINDS(.name = "input from a stream");
+  Stream *stream = lua_touserdata(L, index);
+  if (stream->input.size > 0 || stream_fill(stream) != UV_EAGAIN) return 0;
+  return select_wait(choice, &stream->readers, &kinds[stream->source], stream);
 }
 
 static int begin_read(lua_State *L, Goal goal, lua_Integer size) {
@@ -136,4 +144,33 @@ int stream_lines(lua_State *L) {
   lua_pushinteger(L, limit);
   function_push(L, "lines", next_line, 2);
   return 1;
+}
+
+static int check_whence(lua_State *L) {
+  const char *name = lua_isnoneornil(L, 2) ? "cur" : argument_text(L, 2);
+  if (strcmp(name, "set") == 0) return SEEK_SET;
+  if (strcmp(name, "cur") == 0) return SEEK_CUR;
+  if (strcmp(name, "end") == 0) return SEEK_END;
+  argument_error(L, 2, "'set', 'cur' or 'end' expected, got '%s'", name);
+}
+
+static int try_seek(lua_State *L, Task *task) {
+  static const WaitKind kind = {.name = "a file", .source = SOURCE_WORK, .finish = try_seek};
+  Stream *stream = lua_touserdata(L, SELF);
+  int whence = check_whence(L);
+  lua_Integer offset =
+      lua_isnoneornil(L, 3) ? 0 : argument_integer(L, 3, LUA_MININTEGER, LUA_MAXINTEGER);
+  if (stream->is_closed) return io_error_push_closed(L, stream->name, "stream");
+  const TransportKind *transport = stream->transport->kind;
+  off_t position = transport->seek ? transport->seek(stream->transport, whence, offset) : UV_ESPIPE;
+  if (position == UV_EAGAIN)
+    return wait_on(L, task, stream->flushing ? &stream->flushers : &stream->readers, &kind, stream);
+  if (position < 0) return stream_failure(L, stream, (int)position);
+  lua_pushinteger(L, position);
+  return 1;
+}
+
+int stream_seek(lua_State *L) {
+  object_check(L, SELF, &stream_type);
+  return try_seek(L, wait_enter(L));
 }

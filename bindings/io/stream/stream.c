@@ -1,5 +1,5 @@
 /* A stream's state, as transports and C callers change it. */
-#include "bindings/io/stream/methods.h"
+#include "bindings/io/stream/stream.h"
 
 Stream *stream_new(lua_State *L, WaitSource source) {
   Loop *loop = loop_find(L);
@@ -32,8 +32,10 @@ void stream_attach(Stream *stream, Transport *transport, const TransportKind *ki
 
 void stream_pass_turn(Stream *stream) {
   if (stream->flushing || stream->next_writer != NULL) return;
-  stream->next_writer = wait_first(&stream->writers);
-  if (stream->next_writer != NULL) wait_wake(stream->next_writer, 0);
+  Clause *writer = wait_first(&stream->writers);
+  if (writer == NULL) return;
+  stream->next_writer = writer->task;
+  wait_wake(writer, 0);
 }
 
 static void end_flush(Stream *stream, int status) {

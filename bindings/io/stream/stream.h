@@ -1,14 +1,13 @@
-/* The one Stream: buffers and lines of waiters over a transport, which moves the bytes.
+/* The one Stream: buffers and wait queues over a transport, which moves the bytes.
  *
  * Nothing here waits. A call that cannot finish gives UV_EAGAIN, and its caller then waits in one
- * of the stream's lines, with a WaitKind and other clauses of its own, and tries again:
+ * of the stream's queues, with a WaitKind and other clauses of its own, and tries again:
  *
  *   while (!is_complete(stream->input.data, stream->input.size)) {
  *     int status = stream_fill(stream);
  *     if (status == UV_EAGAIN) {
- *       wait_in_line(task, &stream->readers);
  *       wait_until(L, task, deadline);
- *       return wait_suspend(L, task, &kind_that_comes_back_here, stream);
+ *       return wait_on(L, task, &stream->readers, &kind_that_comes_back_here, stream);
  *     }
  *     if (status < 0) return stream_failure(L, stream, status);
  *   }
@@ -49,6 +48,8 @@ typedef struct TransportKind {
   /* Optional. Ends the output, after all of it was flushed. Asked again after UV_EAGAIN. Without
    * it, the `shutdown` method closes the stream, which is how a pipe's reader sees the end. */
   int (*shutdown)(Transport *transport);
+  /* Optional. Moves to another place, as lseek does, and gives it. */
+  off_t (*seek)(Transport *transport, int whence, lua_Integer offset);
   /* Optional. Whether the peer would take a close without a shutdown for a broken connection. */
   bool (*owes_shutdown)(const Transport *transport);
   /* Frees the transport, now or when its requests end; it may not use its stream again. With
@@ -91,6 +92,17 @@ struct Stream {
 };
 
 extern const ObjectType stream_type;
+
+/* One wait, for each source that a stream can have. Each hands over, so its `finish` sees to a
+ * cancellation that came after the wake-up. */
+#define STREAM_WAIT_KINDS(...)                                                                     \
+  {                                                                                                \
+    [SOURCE_WORK] = {.source = SOURCE_WORK, .hands_over = true, __VA_ARGS__}, [SOURCE_PEER] = {    \
+      .source = SOURCE_PEER,                                                                       \
+      .hands_over = true,                                                                          \
+      __VA_ARGS__                                                                                  \
+    }                                                                                              \
+  }
 
 /* Making one. */
 
@@ -144,6 +156,12 @@ int stream_flush(const Stream *stream);
 /* Closes at once, drops what is unsent, and wakes every waiter. The peer sees a reset if something
  * was dropped or `abort` is set. Harmless on a closed stream. */
 void stream_close(Stream *stream, bool abort);
+
+/* Wakes the first of `writers`, unless a write is under way or about to be. */
+void stream_pass_turn(Stream *stream);
+
+/* Closes the stream to its users and wakes them, but leaves the transport to flush. */
+void stream_turn_away(Stream *stream);
 
 /* Waits until a fresh transport is flushed, which is when it has connected. Returns to Lua the
  * stream, which is on top of the stack; or closes it, and fails or raises the cancellation. */

@@ -93,7 +93,7 @@ static void release(WorkRequest *work) {
 }
 
 static int finish_load(lua_State *L, Task *task) {
-  const TlsSettings *settings = task->wait.subject;
+  const TlsSettings *settings = wait_subject(task);
   const char *path = settings->failed_path;
   if (settings->context != NULL) return 1;
   if (path != NULL && ERR_SYSTEM_ERROR(settings->error)) {
@@ -126,7 +126,7 @@ int tls_load(lua_State *L) {
   settings->ca = copy_path(L, 2);
   settings->cert = copy_path(L, 3);
   settings->key = copy_path(L, 4);
-  int status = uv_queue_work(task->loop->uv, &settings->request, load, on_loaded);
+  int status = uv_queue_work(loop_uv(task->loop), &settings->request, load, on_loaded);
   if (status < 0) return io_error_push(L, status, "TLS");
   return work_request_wait(L, task, &settings->work, (uv_req_t *)&settings->request, &kind);
 }

@@ -12,11 +12,13 @@ local lull = {}
 ---@return lull.Queue queue
 function lull.queue(maxsize) end
 
---- Takes an item from the first of the queues that has one, and nothing from the others. Raises
---- `"closed"` when all are closed and drained.
----@param ... lull.Queue
----@return lull.Queue queue
----@return any item
+--- Waits for the first argument that is ready, and returns it and then its values. The others are
+--- left untouched. A queue that is closed and drained is passed over; if all arguments are such
+--- queues, or a put meets a closed queue, it raises `"closed"`. See
+--- [waiting for several things](cancellation.md#waiting-for-several-things).
+---@param ... lull.Queue|table|lull.Task|lull.Future|lull.Event|lull.Stream|lull.Listener|lull.Process|lull.SignalWatcher|number
+---@return any chosen
+---@return any ...
 function lull.select(...) end
 
 --- A new event, not set.

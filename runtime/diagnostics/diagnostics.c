@@ -1,0 +1,19 @@
+#include "runtime/diagnostics/diagnostics.h"
+
+#include "runtime/diagnostics/dump.h"
+#include "runtime/diagnostics/interrupt.h"
+#include "runtime/diagnostics/lag.h"
+#include "runtime/diagnostics/recorder.h"
+#include "runtime/diagnostics/stall.h"
+
+/* They stop in the opposite order, so each may use those before it. */
+void diagnostics_attach(lua_State *L, Loop *loop, const DiagnosticOptions *options) {
+  Nanoseconds slow = options->slow;
+  if (options->timeline || options->trace != NULL)
+    recorder_attach(L, loop, options->timeline, options->trace, slow > 0 ? slow : DEFAULT_SLOW);
+  dump_attach(L, loop);
+  lag_attach(L, loop);
+  Watchdog *watchdog = watchdog_attach(L, loop);
+  interrupt_attach(L, loop, watchdog);
+  if (slow > 0) stall_attach(L, loop, watchdog, slow);
+}

@@ -1,0 +1,219 @@
+/* The scheduler's records. They all point at one another, so they are declared together here, and
+ * the modules that work on them can be layered. Each record names the header that explains it. */
+#ifndef LULL_RUNTIME_SCHEDULER_TYPES_H
+#define LULL_RUNTIME_SCHEDULER_TYPES_H
+
+#include <lua.h>
+#include <stdatomic.h>
+#include <uv.h>
+
+#include "runtime/base/list.h"
+#include "runtime/platform/alarm.h"
+#include "runtime/scheduler/clock.h"
+#include "runtime/scheduler/inbox.h"
+#include "runtime/scheduler/timers.h"
+
+typedef struct Loop Loop;
+typedef struct Task Task;
+typedef struct Scope Scope;
+typedef struct Block Block;
+typedef struct Group Group;
+
+/* Scopes: see scope.h. */
+
+typedef enum ScopeKind {
+  SCOPE_TASK,
+  SCOPE_TIMEOUT,
+  SCOPE_SHIELD,
+  SCOPE_GROUP, /* a child's failure cancels the rest and is raised */
+  SCOPE_JOBS,  /* a combinator's group: it sees to its children's failures itself */
+  SCOPE_RUN    /* a child's failure is printed, and raised at the end unless it was awaited */
+} ScopeKind;
+
+struct Scope {
+  Scope *parent;       /* NULL for the outermost run */
+  Scope *inner;        /* the block that the same task opened directly inside, or NULL */
+  Task *task;          /* NULL for the outermost run */
+  Scope *cancelled_by; /* the outermost cancelled scope that reaches this one, or NULL */
+  int cancellation;    /* registry slot of this scope's own error, made when first raised; or 0 */
+  int failure;         /* registry slot of the real error that is unwinding to it; or 0 */
+  unsigned char kind;
+  bool cancelled; /* this very scope was */
+};
+
+struct Block {
+  Scope scope;
+  lua_State *thread; /* the coroutine that opened it, which may not yield until it is left */
+  Timer timer;
+  Block *next_spare;
+};
+
+/* Waits: see wait.h. */
+
+/* What ends a wait, which decides whether it can be part of a deadlock and how virtual time treats
+ * it. */
+typedef enum WaitSource {
+  SOURCE_TASK, /* another task, or a timer clause: nothing from outside */
+  SOURCE_NONE, /* nothing, on purpose: sleep(math.huge) */
+  SOURCE_WORK, /* a job, file, name lookup or child process: holds virtual time to real speed */
+  SOURCE_PEER, /* a socket, terminal or signal: gets real quiet before virtual time jumps */
+  SOURCE_COUNT
+} WaitSource;
+
+/* One of the things that can end a wait: a place in one wait queue. */
+typedef struct Clause {
+  Link link;
+  Task *task; /* NULL for an observer */
+  const struct WaitKind *kind;
+  void *subject;       /* what is waited for, as the functions of `kind` know it */
+  struct Clause *next; /* of the same wait */
+  int index;           /* of the subject's Lua value, on the stack of the waiting function */
+} Clause;
+
+/* It stays as it is after the wake-up, until the task's next wait. */
+typedef struct Wait {
+  Clause own;    /* the first clause, whose kind is that of the whole wait */
+  Clause *fired; /* the one that woke the task; `own` after a deadline or a cancellation */
+  Timer timer;
+  Nanoseconds since; /* the turn in which it began */
+} Wait;
+
+/* Tasks: see task.h. */
+
+typedef enum TaskState {
+  TASK_NEW, /* ready, and has never run */
+  TASK_READY,
+  TASK_RUNNING,
+  TASK_WAITING,
+  TASK_DONE,
+  TASK_FAILED,
+  TASK_CANCELLED
+} TaskState;
+
+/* A task lives in a userdata with these user values. */
+enum {
+  TASK_CONTENT = 1, /* its coroutine; once ended, its result, a table of them, or its failure */
+  TASK_NAME,        /* a string, or its function */
+  TASK_SPAWNER,     /* the function that spawned it, or nil */
+  TASK_VALUES = TASK_SPAWNER
+};
+
+struct Task {
+  const void *type; /* the bindings' tag */
+  Loop *loop;
+  Task *next_ready;
+  lua_State *thread; /* NULL once ended */
+  lua_State *active; /* the innermost coroutine, in which alone the task may wait */
+  Scope *scope;      /* the innermost */
+  unsigned char state;
+  signed char outcome;  /* what its last wait was woken with */
+  unsigned char raises; /* how often the present cancellation was raised */
+  bool daemon : 1;
+  bool background : 1; /* a daemon, or under one */
+  bool exposed : 1;    /* Lua code has seen `thread` */
+  bool packed : 1;     /* TASK_CONTENT holds the results as from values_pack */
+  bool has_result : 1;
+  bool awaited : 1; /* its failure has reached somebody */
+  bool warned : 1;  /* about swallowing a cancellation */
+  int slot;         /* keeps the userdata alive while the task lives or is unawaited; else 0 */
+  Wait wait;
+  Scope own_scope;
+  Link sibling;    /* in its group's `children`, then perhaps in its `unawaited` */
+  List awaiters;   /* woken when it ends */
+  uint32_t number; /* in order of spawning, from 1 in each run */
+  int spawn_line;
+  /* Its name, for when Lua cannot be asked: the given one with line 0, or the `source` and line of
+   * its function, or else of its spawning; or NULL. */
+  const char *label;
+  int label_line;
+};
+
+/* Groups: see group.h. */
+
+/* A group lives in a userdata with these user values. */
+enum { GROUP_FAILURE = 1, GROUP_MAIN, GROUP_VALUES = GROUP_MAIN };
+
+struct Group {
+  const void *type; /* the bindings' tag */
+  Block block;
+  Loop *loop;
+  List children;
+  List unawaited; /* of a run: tasks that failed and have not been awaited */
+  List waiters;   /* the task that waits to leave */
+  Task *main;     /* of a run: the task whose failure is the run's */
+  size_t workers; /* the body, and the children that are not daemons */
+  int slot;       /* keeps the userdata alive while the group is open; else 0 */
+  bool failed;    /* GROUP_FAILURE holds the first failure */
+  bool cut_short; /* a cancellation ended the body */
+  bool deadlocked;
+};
+
+/* The Lua hook: see hook.h. */
+
+typedef struct HookSetting {
+  lua_Hook function;
+  int mask, count;
+} HookSetting;
+
+typedef struct Hooks {
+  _Atomic(lua_State *) running; /* the coroutine that executes, or NULL */
+  atomic_int wanted;            /* the events that anybody in lull wants, and HOOK_HELD */
+  atomic_bool is_updating, is_outdated;
+  _Atomic(lua_State *) hooked; /* the one coroutine on which lull's hook is set, or NULL */
+  HookSetting displaced;       /* what that coroutine had before */
+  struct HookClient *clients;
+  lua_State *throw_target;
+  void (*throw_error)(lua_State *L);
+} Hooks;
+
+/* The loop: see loop.h. Code outside runtime/ uses the functions there, and none of these fields.
+ * The atomic ones are written by the loop's thread alone, and may be read by any. */
+
+typedef struct LoopOptions {
+  bool virtual_time, seeded;
+  lua_Integer seed;
+} LoopOptions;
+
+struct Loop {
+  Task *current;               /* the task being resumed, or NULL */
+  _Atomic(Task *) first_ready; /* the rest of this batch, and then the next */
+  Task *last_ready, *last_of_batch;
+  int budget;                          /* waits that may still finish without a turn in this step */
+  unsigned heard_events;               /* a bit for each LoopEvent that an instrument handles */
+  atomic_bool attention;               /* see instrument_ask_attention; any thread may set it */
+  _Atomic uint64_t switches;           /* steps begun in this run */
+  atomic_size_t waiting[SOURCE_COUNT]; /* clauses of suspended tasks, by source */
+  size_t tasks;                        /* tasks that have not ended */
+  uint64_t spawned;
+  Hooks hooks;
+  Clock clock;
+  Nanoseconds turn_time; /* the clock as this turn began */
+  Timers timers;
+
+  LoopOptions options;
+  uint64_t random;       /* the state of the shuffle */
+  Group *root;           /* the outermost run; NULL while stopped */
+  Scope *foreground;     /* if set, a deadlock cancels this scope alone: a line at the prompt */
+  uint32_t daemon_jumps; /* jumps of virtual time since any but a daemon ran */
+  int exit_status;       /* set by loop_request_exit, else -1 */
+  bool host_wakes_tasks; /* so that tasks which all wait are no deadlock */
+  bool is_worker;        /* the state belongs to a worker, where no loop may start */
+  bool is_closed;
+  bool is_abandoned; /* the process exits next, so closing waits for nothing */
+  struct Instrument *instruments;
+
+  lua_State *host;    /* the thread that drives the loop */
+  lua_State *scratch; /* a stack for the scheduler's own use, empty between uses */
+  int *spare_threads; /* registry slots of coroutines that await reuse */
+  size_t spare_thread_count;
+  Block *spare_blocks;
+  List exit_hooks;
+
+  uv_loop_t *uv; /* NULL until loop_open_io; its `data` is not lull's to use */
+  Inbox *inbox;
+  Alarm alarm;
+  uv_prepare_t before_poll;
+  uv_loop_t own_uv;
+};
+
+#endif
