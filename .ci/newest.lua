@@ -1,14 +1,16 @@
 -- For .ci/newest: uses each library, and then checks that every copy in memory is the new one.
+local lull = require "lull"
 local net = require "lull.net"
 
 local prefix = assert(os.getenv "LULL_NEWEST") .. "/"
 
-local listener <close> = assert(net.listen("127.0.0.1", 0))
-local hanging_up = require("lull").spawn(function()
-  assert(listener:accept()):close()
+lull.run(function()
+  local listener <close> = assert(net.listen("127.0.0.1", 0))
+  lull.spawn(function()
+    assert(listener:accept()):close()
+  end)
+  assert(not net.connect("127.0.0.1", listener.port, { tls = true }))
 end)
-assert(not net.connect("127.0.0.1", listener.port, { tls = true }))
-hanging_up:await()
 dofile ".ci/installed.lua"
 
 local paths = {}

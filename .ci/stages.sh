@@ -116,7 +116,7 @@ stage_minimal() {
   done
   PKG_CONFIG_LIBDIR=$folder/pkgconfig cmake -S . -B "$folder" -G Ninja -DLULL_WERROR=ON \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="-I'$folder/poison'"
-  cmake --build "$folder"
+  cmake --build "$folder" | build=$folder report_progress
   check "what was left out says what to install" "$folder/lull" .ci/left_out.lua
 }
 

@@ -52,13 +52,14 @@ prepare_environment() {
 
 # run_busted ARGUMENTS...: runs one process of busted, and leaves its tally in $scratch/tallies.
 run_busted() {
-  local tally status=0
+  local tally fault status=0
   tally=$(mktemp -p "$scratch/tallies")
   LULL_TALLY=$tally lua5.4 "$(command -v busted)" -e 'require "spec.support.tally"' "$@" ||
     status=$?
   if ! grep -q ^finished "$tally" || { ((status != 0)) && ! grep -q ^failed "$tally"; }; then
-    say "busted ended with status $status; $(grep '^began' "$tally" | tail -n 1)"
-    echo failed >>"$tally"
+    fault="busted ended with status $status; $(grep '^began' "$tally" | tail -n 1 || true)"
+    say "$fault"
+    echo "failed $fault" >>"$tally"
   fi
 }
 
@@ -116,7 +117,7 @@ summarize() {
     fi
   done
   if [[ ${LULL_STRICT-} ]]; then failed=$((failed + unasked)); fi
-  tally | sed -n 's/^unasked /skipped unasked: /p'
+  tally | sed -n 's/^failed /failed: /p; s/^unasked /skipped unasked: /p'
   if ((skipped > 0)); then echo "$skipped skipped as asked"; fi
   echo "$passed passed, $failed failed"
   ((passed > 0 && failed == 0))

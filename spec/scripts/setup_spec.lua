@@ -49,7 +49,9 @@ describe("scripts/test.sh", function()
 
   it("counts failures, and errors outside any test", function()
     local source = passing .. 'it("fails", function() assert(false) end) describe("breaks", error)'
-    assert.same({ 1, "1 passed, 2 failed" }, (run_spec(source)))
+    local outcome, _, stdout = run_spec(source)
+    assert.same({ 1, "1 passed, 2 failed" }, outcome)
+    assert.matches("\nfailed: fails %(.*_spec.lua:1%)\nfailed: breaks", stdout)
   end)
 
   it("fails when no test runs", function()

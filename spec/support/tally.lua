@@ -12,6 +12,13 @@ local function log(line)
   assert(file:write(line, "\n"))
 end
 
+-- One line with the name of a test or a block, and where it is.
+local function describe(element)
+  local trace = element.trace or {}
+  local place = trace.currentline and (" (%s:%d)"):format(trace.short_src, trace.currentline) or ""
+  return (((element.name or element.descriptor or "busted") .. place):gsub("\n", " "))
+end
+
 local function on(channel, handler)
   busted.subscribe(channel, function(...)
     handler(...)
@@ -24,14 +31,14 @@ on({ "test", "start" }, function(test)
 end)
 
 on({ "test", "end" }, function(test, _, status)
-  if status ~= "pending" then return log(status == "success" and "passed" or "failed") end
-  local name = tostring(test.name):gsub("\n", " ")
-  log(skip.was_asked(name) and "skipped" or "unasked " .. name)
+  if status == "success" then return log "passed" end
+  if status ~= "pending" then return log("failed " .. describe(test)) end
+  log(skip.was_asked(tostring(test.name)) and "skipped" or "unasked " .. describe(test))
 end)
 
 for _, kind in ipairs { "error", "failure" } do
   on({ kind }, function(element)
-    if element.descriptor ~= "it" then log "failed" end
+    if element.descriptor ~= "it" then log("failed " .. describe(element)) end
   end)
 end
 
