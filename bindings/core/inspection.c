@@ -33,8 +33,7 @@ static int stats(lua_State *L) {
   field_set_integer(L, "blocked", (lua_Integer)stall_count(loop));
   push_lag(L, lag_summarize(loop));
   lua_setfield(L, -2, "lag");
-  lua_pushvalue(L, lua_upvalueindex(3));
-  lua_call(L, 0, 1);
+  lua_tocfunction(L, lua_upvalueindex(3))(L);
   lua_setfield(L, -2, "threads");
   return 1;
 }
