@@ -1,6 +1,7 @@
 -- Uses each part of an installed lull that depends on another file or program.
 local lull = require "lull"
 local http = require "lull.http"
+local json = require "lull.json"
 local net = require "lull.net"
 local sqlite = require "lull.sqlite"
 
@@ -11,6 +12,8 @@ end
 lull.run(function()
   assert(lull.to_thread(double, 21) == 42)
   assert(lull.to_process(double, 21) == 42)
+
+  assert(json.decode(json.encode(42)) == 42 and lull.to_process(json.decode, "42") == 42)
 
   local database <close> = assert(sqlite.open ":memory:")
   assert(database:query("select 2 * ? as answer", 21)[1].answer == 42)

@@ -15,6 +15,9 @@ local uses = {
   ["llhttp"] = function()
     require("lull.http").serve(listener, print)
   end,
+  ["libsimdjson-dev"] = function()
+    require("lull.json").decode "1"
+  end,
   ["libsqlite3-dev"] = function()
     require("lull.sqlite").open ":memory:"
   end,

@@ -18,7 +18,8 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
                                           {"native.signal", open_signal},
                                           {"native.http_client", open_http_client},
                                           {"native.http_server", open_http_server},
-                                          {"native.sqlite", open_sqlite}};
+                                          {"native.sqlite", open_sqlite},
+                                          {"json", open_json}};
 
 /* The table `lull` is made of these parts in C, and of the fields of these in Lua. */
 static void (*const native_parts[])(lua_State *L) = {
@@ -27,7 +28,7 @@ static void (*const native_parts[])(lua_State *L) = {
 static const char *const lua_parts[] = {"combinators", "each", "explore"};
 
 static const char *const public_modules[] = {"net",  "fs",     "process", "signal",
-                                             "http", "sqlite", "busted"};
+                                             "http", "sqlite", "json",    "busted"};
 
 /* In the registry: what has been imported, by name. */
 static const char imported_key[] = "lull.imported";
@@ -127,4 +128,5 @@ PUBLIC_MODULE(process)
 PUBLIC_MODULE(signal)
 PUBLIC_MODULE(http)
 PUBLIC_MODULE(sqlite)
+PUBLIC_MODULE(json)
 PUBLIC_MODULE(busted)

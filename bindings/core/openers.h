@@ -28,5 +28,6 @@ int open_signal(lua_State *L);
 int open_http_client(lua_State *L);
 int open_http_server(lua_State *L);
 int open_sqlite(lua_State *L);
+int open_json(lua_State *L);
 
 #endif

@@ -1,10 +1,10 @@
 /* The table lull.json. In a build without simdjson, this file and array.c are all of it. */
 #include "bindings/core/library.h"
 #include "bindings/core/object.h"
+#include "bindings/core/openers.h"
 #include "bindings/json/array.h"
 #include "bindings/json/decode.h"
 #include "bindings/json/encode.h"
-#include "bindings/modules.h"
 
 #ifndef LULL_HAVE_SIMDJSON
 int json_decode(lua_State *L) { library_left_out(L, "lull.json", "libsimdjson-dev"); }

@@ -24,6 +24,8 @@ target_include_directories(json_parser SYSTEM PRIVATE ${SIMDJSON_INCLUDE_DIRS})
 # unused functions; and GCC would guess at a virtual destructor and inline its `operator delete`.
 target_compile_options(json_parser PRIVATE -std=c++17 -O2 -fno-exceptions -fno-rtti
                        $<$<C_COMPILER_ID:GNU>:-fno-devirtualize> ${SIMDJSON_CFLAGS_OTHER})
+# These two checks of clang's sanitizer need the C++ library.
+target_compile_options(json_parser PRIVATE "$<$<C_COMPILER_ID:Clang>:-fno-sanitize=function,vptr>")
 
 file(GLOB json_sources CONFIGURE_DEPENDS bindings/json/*.c)
 target_sources(lull_objects PRIVATE ${json_sources})
