@@ -1,4 +1,4 @@
---- lull.http: the checks of its arguments, and the server's loop.
+--- lull.http: the client's calls, joined by the server's.
 local import = ...
 local check = import "check"
 local client = import "http_client"
@@ -6,7 +6,7 @@ local core = import "native.core"
 
 local http = {}
 
-local KIB, MIB = 1024, 1024 * 1024
+local MIB = 1024 * 1024
 
 local client_options = {
   headers = "table",
@@ -19,7 +19,6 @@ local request_options = { url = "string", method = "string", body = "string" }
 for key, expected in pairs(client_options) do
   request_options[key] = expected
 end
-local server_options = { max_body = "number", max_header = "number", idle = "number" }
 
 --- Returns the option `key`, a count of at least `least`, where `math.huge` means no limit.
 ---@return integer
@@ -102,25 +101,8 @@ function http.escape(text)
   return client.encode(tostring(text), "[^A-Za-z0-9._~-]")
 end
 
-function http.serve(listener, handler, options)
-  local server = import "native.http_server"
-  if getmetatable(listener) ~= "lull.Listener" then
-    check.refuse("serve", 1, "lull.Listener expected, got %s", type(listener))
-  end
-  check.argument("serve", 2, handler, "function")
-  options = check.options("serve", 3, options, server_options)
-  local max_header = count_option("serve", 3, options, "max_header", 1, 64 * KIB)
-  local max_body = count_option("serve", 3, options, "max_body", 0, 16 * MIB)
-  local idle = options.idle or 60
-  if idle <= 0 or idle ~= idle then check.refuse("serve", 3, "option 'idle' must be above 0") end
-
-  return listener:serve(function(stream)
-    local connection <close> =
-      server.connection(stream, listener, handler, (stream:peer()), max_header, max_body, idle)
-    for request in connection.receive, connection do
-      connection:reply(handler(request))
-    end
-  end)
+for name, fn in pairs(import "http_server") do
+  http[name] = fn
 end
 
 return http

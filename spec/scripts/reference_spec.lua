@@ -121,10 +121,10 @@ describe("the annotations", function()
     assert.same({}, lacking)
   end)
 
-  it("declare no class twice, but for the table that several files add to", function()
+  it("declare no class twice, but for the tables that several files add to", function()
     local classes =
       command.shell [[grep -rhoP '^---@class \K[\w.]+' bindings/types | sort | uniq -d]]
-    assert.equal("lull\n", classes.stdout)
+    assert.equal("lull\nlull.http\n", classes.stdout)
   end)
 
   it("are what docs/reference.md was generated from", function()
