@@ -73,6 +73,17 @@ target_link_libraries(lull_objects PUBLIC PkgConfig::UV Threads::Threads ${CMAKE
 
 include(scripts/cmake/json.cmake)
 
+# wslay is loaded on first use too. Debian gives it no file for pkg-config.
+find_package(wslay QUIET CONFIG)
+if(wslay_FOUND)
+  set(websocket_sources ${sources})
+  list(FILTER websocket_sources INCLUDE REGEX "/bindings/io/websocket/")
+  set_property(SOURCE ${websocket_sources} APPEND PROPERTY COMPILE_DEFINITIONS LULL_HAVE_WSLAY)
+  list(APPEND loaded_packages libwslay1)
+else()
+  message(STATUS "Leaving out lull.websocket: install libwslay-dev to build it")
+endif()
+
 # llhttp: the system's library, or the C sources of Debian's node-llhttp unpacked in LULL_LLHTTP_DIR.
 set(LULL_LLHTTP_DIR ${PROJECT_BINARY_DIR}/llhttp CACHE PATH "Where node-llhttp is unpacked")
 pkg_check_modules(LLHTTP QUIET IMPORTED_TARGET libllhttp)

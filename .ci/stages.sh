@@ -115,7 +115,7 @@ stage_minimal() {
     echo '#error "this library is optional"' >"$folder/poison/$header"
   done
   PKG_CONFIG_LIBDIR=$folder/pkgconfig cmake -S . -B "$folder" -G Ninja -DLULL_WERROR=ON \
-    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="-I'$folder/poison'"
+    -DCMAKE_DISABLE_FIND_PACKAGE_wslay=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="-I'$folder/poison'"
   cmake --build "$folder" | build=$folder report_progress
   check "what was left out says what to install" "$folder/lull" .ci/left_out.lua
 }
@@ -192,7 +192,7 @@ try_prefix() {
 # Only a throwaway machine has the package really installed. No other stage installs anything.
 try_deb() {
   local package
-  for package in lua5.4 libuv1 libcurl4 libssl3 libsqlite3-0 libedit2 libsimdjson; do
+  for package in lua5.4 libuv1 libcurl4 libssl3 libsqlite3-0 libedit2 libsimdjson libwslay1; do
     check "deb: depends on $package" grep -qF "$package" <(dpkg-deb --field "$1" Depends)
   done
   dpkg-deb --extract "$1" "$scratch/deb"

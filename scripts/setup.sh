@@ -24,6 +24,7 @@ build_needs=(
   'libcurl4-openssl-dev library libcurl'
   'libsqlite3-dev       library sqlite3'
   'libsimdjson-dev      library simdjson'
+  'libwslay-dev         file    /usr/include/wslay/wslay.h /usr/local/include/wslay/wslay.h'
   'libedit-dev          library libedit'
   'ca-certificates      package ca-certificates'
 )
