@@ -10,7 +10,7 @@ local LAYERS = {
   { "runtime/scheduler" },
   { "runtime/work" },
   { "runtime/diagnostics" },
-  { "bindings", "bindings/core" },
+  { "bindings/core" },
   { "bindings/json", "bindings/workers", "bindings/workers/codec" },
   { "bindings/io" },
   { "bindings/io/stream" },
@@ -24,10 +24,11 @@ local LAYERS = {
   { "bindings/io/tls" },
   { "bindings/io/http", "bindings/io/redis", "bindings/io/websocket" },
   { "bindings/lull", "bindings/lull/repl", "bindings/types", "bindings/types/lull" },
+  { "bindings" },
   { "bindings/cli" },
 }
 
---- It includes nothing of lull's, so including it closes no circle.
+--- Any binding may include it. It includes nothing of lull's, so that closes no circle.
 local PUBLIC_HEADER = "bindings/lull.h"
 local HOOK_OWNER = "runtime/scheduler/hook.c"
 local PLATFORM = "runtime/platform"
@@ -204,7 +205,8 @@ local function check_includes(includes)
   local allowed = {}
   for _, include in ipairs(includes) do
     local from, to = include.from, include.to
-    if (level_of[to.folder] or 0) > (level_of[from.folder] or math.huge) then
+    local level = level_of[to.path == PUBLIC_HEADER and "bindings/core" or to.folder]
+    if (level or 0) > (level_of[from.folder] or math.huge) then
       refuse(from, include.position, "includes %s, which is in a higher layer", to.path)
     elseif from.path == PUBLIC_HEADER then
       refuse(from, include.position, "the public header must stand alone")
