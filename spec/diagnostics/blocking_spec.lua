@@ -1,5 +1,8 @@
 local command = require "spec.support.command"
 local live = require "spec.support.live"
+local skip = require "spec.support.skip"
+
+local it_with_signals = skip.under("thread", "ThreadSanitizer holds signals back")
 
 -- It fills line 1 of a script. The ticker is overdue whenever the loop is held.
 local TICKER = [[lull.spawn({ name = "ticker", daemon = true }, function() ]]
@@ -252,20 +255,18 @@ describe("the blocking report, in real time,", function()
     assert.equal("true\tcrl\t0\t2\t2\t2\n", stdout)
   end)
 
-  if command.shell("uname -sm").stdout == "Linux x86_64\n" and not live.defers_signals then
-    it("does not cut short a C call that gives up on a signal", function()
-      local _, stdout = stderr_of(foreign .. TICKER .. [[
-        for _, nap in ipairs { foreign.nap, foreign.nap_in_poll, foreign.nap_in_select } do
-          repeat
-            lull.sleep(0.002)
-            local before, start = lull.stats().blocked, lull.now()
-            assert(nap(0.1) and lull.now() - start >= 0.1)
-          until lull.stats().blocked > before
-        end
-        print "all lasted"]], "--slow", "0.02")
-      assert.equal("all lasted\n", stdout)
-    end)
-  end
+  it_with_signals("does not cut short a C call that gives up on a signal", function()
+    local _, stdout = stderr_of(foreign .. TICKER .. [[
+      for _, nap in ipairs { foreign.nap, foreign.nap_in_poll, foreign.nap_in_select } do
+        repeat
+          lull.sleep(0.002)
+          local before, start = lull.stats().blocked, lull.now()
+          assert(nap(0.1) and lull.now() - start >= 0.1)
+        until lull.stats().blocked > before
+      end
+      print "all lasted"]], "--slow", "0.02")
+    assert.equal("all lasted\n", stdout)
+  end)
 
   describe("while the loop is still stuck,", function()
     local GO = 'arg[0] .. ".go"'
@@ -273,18 +274,19 @@ describe("the blocking report, in real time,", function()
       ["an endless loop"] = { live.spin, "script.lua:2: warning: task 'main' .* in a Lua loop" },
       ["an endless loop in virtual time"] = { live.spin, "script.lua:2: ", "--virtual-time" },
       ["a blocking sleep"] = { "lull.blocking_sleep(999)", "script.lua:2: .* lull.blocking_sleep" },
-    }
-    if not live.defers_signals then
-      stuck["os.execute"] = {
+      ["os.execute"] = {
         [[os.execute "while kill -0 $PPID; do sleep 0.1; done 2>/dev/null"]],
         "script.lua:2: warning: task 'main' .* in os.execute",
-      }
-    end
+        it = it_with_signals,
+      },
+    }
     local children = {}
 
     lazy_setup(function()
       for name, case in pairs(stuck) do
-        children[name] = live.start(TICKER .. "\n" .. case[1], case[3] or "--")
+        if not (case.it and live.defers_signals) then
+          children[name] = live.start(TICKER .. "\n" .. case[1], case[3] or "--")
+        end
       end
       children.foreign = live.start(
         foreign .. TICKER .. "\nlull.spawn(function()\nforeign.await_file(" .. GO .. ") end)"
@@ -292,6 +294,7 @@ describe("the blocking report, in real time,", function()
     end)
 
     for name, case in pairs(stuck) do
+      local it = case.it or it
       it("reports " .. name, function()
         local child <close> = children[name]
         local line, seconds = child:expect "(.* has blocked the loop for (%S+) s so far.*)"
@@ -312,8 +315,9 @@ describe("the blocking report, in real time,", function()
 end)
 
 describe("the watchdog", function()
+  local it = skip.under("thread", "ThreadSanitizer has a thread that always wakes")
+
   it("does not wake while the loop is idle", function()
-    if live.defers_signals then return pending "ThreadSanitizer has a thread that always wakes" end
     local child <close> = live.start "print 'ready' lull.sleep(math.huge)"
     child:expect "ready"
     local function switches()

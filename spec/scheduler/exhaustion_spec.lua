@@ -1,11 +1,11 @@
 local command = require "spec.support.command"
 local core = require "spec.support.core"
 local lull = require "lull"
+local skip = require "spec.support.skip"
 
 local raised = core.raised
 
--- Under the eager collector, filling a stack or the memory takes minutes.
-local heavy = os.getenv "LULL_EAGER_GC" and pending or it
+local heavy = skip.under("collector", "filling a stack would take minutes")
 
 local function assert_sound()
   local start = lull.now()
@@ -145,8 +145,8 @@ describe("a great many values #virtual", function()
 end)
 
 describe("running out of memory", function()
-  -- A sanitizer reserves more address space than any limit allows.
-  local limited = os.getenv "LULL_SANITIZE" and pending or heavy
+  -- A sanitizer reserves more address space than any limit allows, and the collector is too slow.
+  local limited = skip.under("sanitizer collector", "the memory cannot be filled")
 
   local function run_limited(program, source)
     local line = ("ulimit -v 50000 && exec %s -"):format(command.quote(program))
