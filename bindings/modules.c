@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "bindings/core/blocking_calls.h"
+#include "bindings/core/environment.h"
 #include "bindings/core/openers.h"
 #include "bindings/core/overrides.h"
 #include "bindings/workers/workers.h"
@@ -12,6 +13,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 static const luaL_Reg native_modules[] = {{"native.core", open_core},
+                                          {"native.failure", open_failure},
                                           {"native.net", open_net},
                                           {"native.fs", open_fs},
                                           {"native.process", open_process},
@@ -25,7 +27,7 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
 static void (*const native_parts[])(lua_State *L) = {
     register_time,  register_tasks, register_scopes, register_run,     register_generator,
     register_queue, register_locks, register_events, register_workers, register_select};
-static const char *const lua_parts[] = {"combinators", "each", "explore"};
+static const char *const lua_parts[] = {"combinators", "each", "explore", "on_demand"};
 
 static const char *const public_modules[] = {"net",  "fs",     "process", "signal",
                                              "http", "sqlite", "json",    "busted"};
@@ -49,6 +51,8 @@ static void push_loader(lua_State *L, const char *name) {
   if (chunk->name == NULL) luaL_error(L, "lull has no module '%s'", name);
   if (luaL_loadbufferx(L, (const char *)chunk->code, chunk->size, name, "b") != LUA_OK)
     lua_error(L);
+  environment_push(L);
+  lua_setupvalue(L, -2, 1);
 }
 
 void module_import(lua_State *L, const char *name) {
@@ -105,10 +109,11 @@ int luaopen_lull(lua_State *L) {
   lua_setfield(L, -2, "version");
   for (size_t index = 0; index < COUNT_OF(native_parts); index++) native_parts[index](L);
   register_inspection(L, workers_push_stats);
-  for (size_t index = 0; index < COUNT_OF(lua_parts); index++) add_lua_part(L, lua_parts[index]);
   preload_public_modules(L);
   overrides_install(L);
   if (!loop_is_worker(loop)) blocking_calls_install(L);
+  environment_capture(L);
+  for (size_t index = 0; index < COUNT_OF(lua_parts); index++) add_lua_part(L, lua_parts[index]);
   module_import(L, "require");
   lua_pop(L, 1);
   return 1;

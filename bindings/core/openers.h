@@ -21,6 +21,7 @@ void register_inspection(lua_State *L, lua_CFunction thread_stats);
 
 /* Each pushes the table of one native module, and returns 1. */
 int open_core(lua_State *L);
+int open_failure(lua_State *L);
 int open_net(lua_State *L);
 int open_fs(lua_State *L);
 int open_process(lua_State *L);

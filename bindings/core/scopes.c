@@ -1,4 +1,4 @@
-/* lull.timeout, lull.shield, lull.defer, lull.try and lull.kind. */
+/* lull.timeout, lull.within, lull.shield, lull.defer, lull.try and lull.kind. */
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
 #include "bindings/core/openers.h"
@@ -14,19 +14,35 @@ enum { SECONDS = 1, HANDLER };
 
 static bool succeeded(int status) { return status == LUA_OK || status == LUA_YIELD; }
 
-static int after_block(lua_State *L, int status, lua_KContext context) {
-  Task *task = (Task *)context;
+/* Returns true if the block's function returned, and false if its own deadline cancelled it. Raises
+ * any other error. */
+static bool leave_block(lua_State *L, int status, Task *task) {
   Scope *scope = task->scope;
   if (succeeded(status)) {
     block_leave(task);
-    return lua_gettop(L) - HANDLER;
+    return true;
   }
   failure_resolve_scope(L, scope);
   bool timed_out = scope_of_cancellation(L, scope, -1) == scope;
   block_leave(task);
   if (!timed_out) failure_raise(L);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
+  return false;
+}
+
+static int after_block(lua_State *L, int status, lua_KContext context) {
+  if (leave_block(L, status, (Task *)context)) return lua_gettop(L) - HANDLER;
   error_object_raise(L, "timeout", "timeout after %s s", lua_tostring(L, SECONDS));
+}
+
+/* The answer takes the place of the two values below the results, which may fill the stack. */
+static int after_within(lua_State *L, int status, lua_KContext context) {
+  bool in_time = leave_block(L, status, (Task *)context);
+  if (!in_time) lua_settop(L, HANDLER);
+  lua_remove(L, HANDLER);
+  lua_pushboolean(L, in_time);
+  lua_replace(L, SECONDS);
+  return lua_gettop(L);
 }
 
 static Block *open_block(lua_State *L, Task *task, ScopeKind kind) {
@@ -36,17 +52,17 @@ static Block *open_block(lua_State *L, Task *task, ScopeKind kind) {
 }
 
 /* Calls the function at index 2, in the block that was just opened. */
-static int call_in_block(lua_State *L, Task *task) {
+static int call_in_block(lua_State *L, Task *task, lua_KFunction finish) {
   lua_KContext context = (lua_KContext)task;
   int count = lua_gettop(L) - 2;
   lua_pushcfunction(L, failure_scope_handler);
   lua_insert(L, HANDLER);
   /* Only Lua itself can refuse a yield out of a coroutine that lull did not resume. */
-  lua_KFunction after = hook_running(task->loop) == L ? after_block : NULL;
-  return after_block(L, lua_pcallk(L, count, LUA_MULTRET, HANDLER, context, after), context);
+  lua_KFunction after = hook_running(task->loop) == L ? finish : NULL;
+  return finish(L, lua_pcallk(L, count, LUA_MULTRET, HANDLER, context, after), context);
 }
 
-static int timeout(lua_State *L) {
+static int call_with_deadline(lua_State *L, lua_KFunction finish) {
   Nanoseconds duration = lua_isnil(L, SECONDS) ? NEVER : argument_duration(L, SECONDS);
   argument_callable(L, 2);
   Loop *loop = loop_of(L);
@@ -59,8 +75,12 @@ static int timeout(lua_State *L) {
     block_leave(task);
     raise_out_of_memory(L);
   }
-  return call_in_block(L, task);
+  return call_in_block(L, task, finish);
 }
+
+static int timeout(lua_State *L) { return call_with_deadline(L, after_block); }
+
+static int within(lua_State *L) { return call_with_deadline(L, after_within); }
 
 /* Outside a task there is nothing to be shielded from. */
 static int shield(lua_State *L) {
@@ -70,7 +90,7 @@ static int shield(lua_State *L) {
   open_block(L, task, SCOPE_SHIELD);
   lua_pushnil(L);
   lua_insert(L, SECONDS);
-  return call_in_block(L, task);
+  return call_in_block(L, task, after_block);
 }
 
 static const ObjectType deferred_type;
@@ -127,7 +147,8 @@ static int kind(lua_State *L) {
 }
 
 void register_scopes(lua_State *L) {
-  static const luaL_Reg functions[] = {{"timeout", timeout}, {"shield", shield}, {"defer", defer},
-                                       {"try", try_call},    {"kind", kind},     {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"timeout", timeout}, {"within", within}, {"shield", shield},
+                                       {"defer", defer},     {"try", try_call},  {"kind", kind},
+                                       {NULL, NULL}};
   functions_register(L, functions);
 }

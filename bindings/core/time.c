@@ -1,4 +1,4 @@
-/* lull.sleep, lull.now and lull.blocking_sleep. */
+/* lull.sleep, lull.now, lull.time and lull.blocking_sleep. */
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
 #include "bindings/core/openers.h"
@@ -24,6 +24,13 @@ static int time_sleep(lua_State *L) {
 
 static int time_now(lua_State *L) {
   lua_pushnumber(L, seconds_from_nanoseconds(loop_now(loop_of(L))));
+  return 1;
+}
+
+/* A virtual clock stands still once its run has ended. */
+static int time_date(lua_State *L) {
+  Loop *loop = loop_of(L);
+  lua_pushnumber(L, clock_date(loop_has_started(loop) ? loop_clock(loop) : &(Clock){0}));
   return 1;
 }
 
@@ -57,6 +64,7 @@ static int time_blocking_sleep(lua_State *L) {
 void register_time(lua_State *L) {
   static const luaL_Reg functions[] = {{"sleep", time_sleep},
                                        {"now", time_now},
+                                       {"time", time_date},
                                        {"blocking_sleep", time_blocking_sleep},
                                        {NULL, NULL}};
   functions_register(L, functions);

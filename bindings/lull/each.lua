@@ -146,7 +146,8 @@ local function run(name, source, fn, options, results)
     check.refuse(name, 3, "option 'limit': a positive integer expected, got %s", limit)
   end
   core.check_can_wait(name)
-  local _ <close> = kind == "lull.Generator" and source
+  local _ <close> = (kind == "lull.Generator" or check.type_name(source) == "lull.Batches")
+    and source
   local pool = { fn = fn, limit = limit, results = results, size = 0, idle = 0, read = 0 }
   lull.group(start, pool, source)
   if pool.cancelled then pool.cancelled:await() end

@@ -73,5 +73,5 @@ local function require(name)
   return loaded[name], data
 end
 
-_ENV.require = require
+_G.require = require
 return true

@@ -1,7 +1,15 @@
 #include "runtime/scheduler/clock.h"
 
 void clock_start(Clock *clock, bool is_virtual) {
-  *clock = (Clock){.is_virtual = is_virtual, .origin = clock_real()};
+  *clock = (Clock){.is_virtual = is_virtual, .origin = clock_real(), .start_date = time(NULL)};
+}
+
+double clock_date(const Clock *clock) {
+  if (clock->is_virtual)
+    return (double)clock->start_date + seconds_from_nanoseconds(clock->virtual_now);
+  struct timespec now = {0, 0};
+  (void)clock_gettime(CLOCK_REALTIME, &now); /* fails only for an unknown clock */
+  return (double)now.tv_sec + seconds_from_nanoseconds(now.tv_nsec);
 }
 
 void clock_advance_to(Clock *clock, Nanoseconds time) {

@@ -3,12 +3,14 @@
 #define LULL_RUNTIME_SCHEDULER_CLOCK_H
 
 #include <stdbool.h>
+#include <time.h>
 
 #include "runtime/base/nanoseconds.h"
 
 typedef struct Clock {
   bool is_virtual;
   Nanoseconds origin;      /* the real time at which the clock read zero */
+  time_t start_date;       /* the same moment, in whole seconds since 1970 */
   Nanoseconds virtual_now; /* moves only through clock_advance_to */
 } Clock;
 
@@ -17,6 +19,9 @@ void clock_start(Clock *clock, bool is_virtual);
 static inline Nanoseconds clock_now(const Clock *clock) {
   return clock->is_virtual ? clock->virtual_now : clock_real() - clock->origin;
 }
+
+/* Seconds since 1970. A virtual clock counts them from the second in which it started. */
+double clock_date(const Clock *clock);
 
 /* Moves a virtual clock forward, never back. */
 void clock_advance_to(Clock *clock, Nanoseconds time);

@@ -39,11 +39,7 @@ end
 
 -- All the lines that have gathered leave in one write.
 local function deliver(outbox, stream)
-  for first in outbox:items() do
-    local lines = { first }
-    for line in outbox.try_get, outbox do
-      lines[#lines + 1] = line
-    end
+  for lines in lull.batches(outbox, BACKLOG, 0) do
     if not stream:write(table.concat(lines)) then return end
   end
   stream:shutdown()
@@ -62,10 +58,6 @@ local function relay(stream, name)
   broadcast(("* %s %s"):format(name, was_evicted and "was too slow" or "left"))
 end
 
-local function ends_in_time(task)
-  return (lull.try(lull.timeout, GRACE, task.await, task))
-end
-
 local is_open = true
 
 local function attend(stream)
@@ -75,7 +67,7 @@ local function attend(stream)
   lull.group(function(group)
     local delivery = group:spawn(deliver, room[stream], stream)
     relay(stream, name)
-    if not ends_in_time(delivery) then stream:abort() end
+    if not lull.within(GRACE, delivery.await, delivery) then stream:abort() end
   end)
 end
 
@@ -92,4 +84,4 @@ broadcast "* the server is shutting down"
 for stream in pairs(room) do
   dismiss(stream)
 end
-if not ends_in_time(server) then server:cancel() end
+if not lull.within(GRACE, server.await, server) then server:cancel() end

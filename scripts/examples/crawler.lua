@@ -6,7 +6,7 @@ local http = require "lull.http"
 local lull = require "lull"
 local sqlite = require "lull.sqlite"
 
-local CONCURRENCY, ATTEMPTS, TIMEOUT, FIRST_PAUSE = 8, 3, 10, 0.25
+local CONCURRENCY = 8
 
 local most_pages = math.tointeger(tonumber(arg[3] or 1000))
 local start = arg[1] and http.resolve_url(arg[1], "")
@@ -29,19 +29,18 @@ end
 
 -- A redirect is treated as a link, so that it too stays on the site and is fetched once.
 local function fetch(url)
-  for attempt = 1, ATTEMPTS do
-    local response, message, code =
-      http.get(url, { timeout = TIMEOUT, redirects = 0, max_body = 8e6 })
-    if response and response.status < 500 and response.status ~= 429 then return response end
-    if attempt == ATTEMPTS or code == "EMSGSIZE" or code == "ECERT" then
-      return nil, response and ("%s: status %d"):format(url, response.status) or message
-    end
-    lull.sleep(FIRST_PAUSE * 2 ^ (attempt - 1))
-  end
+  local response, message, code = http.get(url, { timeout = 10, redirects = 0, max_body = 8e6 })
+  if not response then return nil, message, code end
+  if response.status < 500 and response.status ~= 429 then return response end
+  return nil, ("%s: status %d"):format(url, response.status)
+end
+
+local function is_transient(_, code)
+  return code ~= "EMSGSIZE" and code ~= "ECERT"
 end
 
 local function visit(url)
-  local response, problem = fetch(url)
+  local response, problem = lull.retry({ delay = 0.25, when = is_transient }, fetch, url)
   if not response then
     failed = failed + 1
     return io.stderr:write(problem, "\n")

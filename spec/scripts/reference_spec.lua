@@ -32,6 +32,9 @@ local samples = {
   ["lull.Process"] = function()
     return require("lull.process").spawn { "true" }
   end,
+  ["lull.RateLimit"] = function()
+    return lull.rate_limit(1)
+  end,
   ["lull.Semaphore"] = function()
     return lull.semaphore(1)
   end,

@@ -29,7 +29,7 @@ end
 
 ---@return repl.Members
 local function visible_names()
-  local members = members_of(_ENV)
+  local members = members_of(_G)
   for name, box in next, scope.locals() do
     members[name] = box
   end

@@ -25,7 +25,7 @@ local inputs = {}
 ---@param continued boolean
 ---@return string
 local function prompt(continued)
-  local chosen = rawget(_ENV, continued and "_PROMPT2" or "_PROMPT")
+  local chosen = rawget(_G, continued and "_PROMPT2" or "_PROMPT")
   if type(chosen) == "string" then return chosen end
   return continued and ">> " or "> "
 end

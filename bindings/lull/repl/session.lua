@@ -105,7 +105,7 @@ end
 
 ---@param native repl.Native
 return function(native)
-  rawset(_ENV, "lull", lull)
+  rawset(_G, "lull", lull)
   if native.is_terminal() then stdout:write "Type .help for help, and Ctrl-D to leave.\n" end
   local input = inputs.open(native, commands)
   local _ <close> = setmetatable({}, {

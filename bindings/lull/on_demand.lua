@@ -1,0 +1,29 @@
+--- The parts of the table `lull` whose code is loaded on first use, so that a program which does
+--- not use them starts no slower.
+local import = ...
+local call = import("native.core").call
+
+---@param module string
+---@param name string
+---@return function
+local function load_on_call(module, name)
+  return function(...)
+    return call(import(module)[name], ...)
+  end
+end
+
+local Missing = {}
+
+---@param key any
+function Missing.__index(_, key)
+  import("hints").refuse_call(key, 2)
+end
+
+setmetatable(import "lull", Missing)
+
+return {
+  retry = load_on_call("retry", "retry"),
+  every = load_on_call("pacing", "every"),
+  rate_limit = load_on_call("pacing", "rate_limit"),
+  batches = load_on_call("batches", "batches"),
+}
