@@ -11,11 +11,9 @@ local MEBIBYTE = 1024 * 1024
 local ticks, missed = 0, 0
 
 local function heartbeat()
-  while true do
-    local before = lull.now()
-    lull.sleep(BEAT)
+  for period in lull.every(BEAT) do
     ticks = ticks + 1
-    missed = missed + math.max(0, math.floor((lull.now() - before) / BEAT) - 1)
+    missed = period - ticks
   end
 end
 

@@ -6,6 +6,9 @@ local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
 
+-- Only a virtual clock still reads 0 here. The monitor, in another process, would not share it.
+if lull.now() == 0 then return print "This scenario needs real time: leave out --virtual-time." end
+
 -- The monitor is this script in a second process. It prints each change, and ends on a recovery.
 local function monitor(url)
   local function poll_until(healthy)

@@ -2,8 +2,7 @@
 local lull = require "lull"
 
 local heartbeat = lull.spawn({ name = "heartbeat" }, function()
-  while true do
-    lull.sleep(1)
+  for _ in lull.every(1) do
     print(("tick t=%.0f"):format(lull.now()))
   end
 end)

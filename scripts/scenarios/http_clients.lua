@@ -5,6 +5,9 @@ local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
 
+-- Only a virtual clock still reads 0 here. The server, in another process, would not share it.
+if lull.now() == 0 then return print "This scenario needs real time: leave out --virtual-time." end
+
 -- The server is this script in a second process. On our own loop, the blocking client would stop
 -- the very server that it waits for.
 if arg[1] == "server" then

@@ -6,8 +6,7 @@ local pool <close> = lull.thread_pool { size = 4 }
 local done, most_busy, slowest, ticks = 0, 0, 0, 0
 
 lull.spawn({ name = "heartbeat", daemon = true }, function()
-  while true do
-    lull.sleep(0.1)
+  for _ in lull.every(0.1) do
     ticks = ticks + 1
     most_busy = math.max(most_busy, lull.stats().threads.busy)
   end

@@ -18,8 +18,7 @@ end
 local limits, ticks = { 400000, 350000, 300000, 250000 }, 0
 
 lull.spawn({ name = "heartbeat", daemon = true }, function()
-  while true do
-    lull.sleep(0.05)
+  for _ in lull.every(0.05) do
     ticks = ticks + 1
   end
 end)

@@ -8,8 +8,7 @@ local function parse(text)
 end
 
 lull.spawn({ name = "heartbeat", daemon = true }, function()
-  for tick = 1, math.maxinteger do
-    lull.sleep(tick * 0.9 - lull.now())
+  for tick in lull.every(0.9) do
     print("tick " .. tick)
   end
 end)

@@ -22,6 +22,12 @@ local expected = {
     .. lines "gamma start t=4 / gamma finish t=6",
   async_gather = lines "alpha start t=0 / beta start t=0 / gamma start t=0"
     .. lines "alpha finish t=2 / beta finish t=2 / gamma finish t=2",
+  request_pc = lines "request_pc on a list: pages 1 2 3 4 5 6 done at 1.0 s"
+    .. lines "request_pc on a generator: pages 1 2 3 4 5 6 done at 1.3 s"
+    .. lines "lull.each on a list: pages 1 2 3 4 5 6 done at 1.0 s"
+    .. lines "lull.each on a generator: pages 1 2 3 4 5 6 done at 1.3 s",
+  silent_hang = lines "all 10 items are queued: waiting for join / caught a deadlock at 0.8 s",
+  many_sleepers = lines "10000 sleepers done at 1.0 s",
   heartbeat_blocked = lines "blocking for 3 s / back at t=3",
   heartbeat_alive = lines "pausing for 3 s / tick t=1 / tick t=2 / back at t=3",
 }
@@ -79,10 +85,43 @@ describe("in virtual time, the scenario", function()
     assert.matches("bad item 5.*dead_consumer%.lua:%d+", run_virtual("dead_consumer").stderr)
   end)
 
+  it("silent_hang shows the consumer's error, and the wait that cannot end", function()
+    assert.matches(
+      "bad item 5.*deadlock.*queue.*silent_hang%.lua:%d+",
+      run_virtual("silent_hang").stderr
+    )
+  end)
+
+  for _, name in ipairs { "blocking_storage", "health_check", "http_clients" } do
+    it(name .. " says that it needs real time", function()
+      assert.matches("^This scenario needs real time[^\n]*\n$", run_virtual(name).stdout)
+    end)
+  end
+
   it("that waits properly draws no warning", function()
     for _, name in ipairs { "sockets", "toy_scheduler", "async_gather", "heartbeat_alive" } do
       assert.equal("", run_virtual(name, "--slow", "1000").stderr)
     end
+  end)
+end)
+
+describe("the guide", function()
+  it("has every scenario in its table, with a star if it needs real time", function()
+    local guide = command.read_file "docs/guide.md"
+    for path in command.shell("ls scripts/scenarios/*").stdout:gmatch "%S+" do
+      local star = command.read_file(path):find "needs real time" and " *" or ""
+      assert.matches(("(../%s)%s |"):format(path, star), guide, 1, true)
+    end
+  end)
+end)
+
+describe("the scenario blocking_storage", function()
+  it("has no tick during any of its steps, and draws a warning", function()
+    local result = command.run { command.lull, path_of "blocking_storage" }
+    assert.equal(0, result.code, result.stderr)
+    local none = "0 ticks, where [1-9]%d* were due\n"
+    assert.matches(("^file: %shash: %squery: %s$"):format(none, none, none), result.stdout)
+    assert.matches("blocking_storage.lua:%d+: warning: .*blocked", result.stderr)
   end)
 end)
 
