@@ -35,6 +35,8 @@ typedef struct Interrupt {
   Check check;
   InterruptTarget target;
   HookClient raiser, reraiser;
+  List remote_lines;
+  atomic_int stopped_lines; /* how many of those are stopped */
 
   /* The handler's notes. */
   atomic_int exit_signal, second_signal;
@@ -104,8 +106,61 @@ void interrupt_set_last_resort(Loop *loop, ExitHook *hook) {
   if (interrupt != NULL) interrupt->last_resort = hook;
 }
 
+/* From either thread. */
+void interrupt_stop_line(RemoteLine *line) {
+  if (line->interrupt == NULL || atomic_exchange(&line->is_stopped, true)) return;
+  line->interrupt->stopped_lines++;
+  instrument_ask_attention(line->interrupt->instrument.loop);
+  inbox_wake_loop(line->interrupt->instrument.loop->inbox);
+}
+
+static Nanoseconds check_line(Check *check, Nanoseconds now) {
+  (void)now;
+  RemoteLine *line = CONTAINER_OF(check, RemoteLine, check);
+  if (poll(&(struct pollfd){.fd = line->descriptor, .events = POLLIN}, 1, 0) == 1)
+    interrupt_stop_line(line);
+  return WATCH_PERIOD;
+}
+
+void interrupt_watch_line(Loop *loop, RemoteLine *line, Scope *scope, int descriptor) {
+  Interrupt *interrupt = instrument_find(loop, &interrupt_kind);
+  if (interrupt == NULL) return;
+  *line = (RemoteLine){
+      .interrupt = interrupt, .scope = scope, .descriptor = descriptor, .check.run = check_line};
+  list_append(&interrupt->remote_lines, &line->link);
+  watchdog_add(interrupt->watchdog, &line->check);
+}
+
+void interrupt_forget_line(RemoteLine *line) {
+  if (line->interrupt == NULL) return;
+  watchdog_remove(&line->check);
+  list_remove(&line->link);
+  if (line->is_stopped) line->interrupt->stopped_lines--;
+  line->interrupt = NULL;
+}
+
+static void cancel_stopped_lines(Interrupt *interrupt) {
+  List *lines = &interrupt->remote_lines;
+  for (Link *link = lines->next; link != lines; link = link->next) {
+    RemoteLine *line = CONTAINER_OF(link, RemoteLine, link);
+    if (line->is_stopped) scope_cancel(line->scope);
+  }
+}
+
+/* Whether the cancellation that has reached the task has come through a stopped line. */
+static bool is_in_stopped_line(const Interrupt *interrupt, const Task *task) {
+  const List *lines = &interrupt->remote_lines;
+  for (Link *link = lines->next; link != lines; link = link->next) {
+    const RemoteLine *line = CONTAINER_OF(link, RemoteLine, link);
+    if (!line->is_stopped || line->scope->cancelled_by != task->scope->cancelled_by) continue;
+    for (const Scope *scope = task->scope; scope != NULL; scope = scope->parent)
+      if (scope == line->scope) return true;
+  }
+  return false;
+}
+
 static bool is_stopping(const Interrupt *interrupt) {
-  return interrupt->exit_time != 0 || interrupt->line_time != 0;
+  return interrupt->exit_time != 0 || interrupt->line_time != 0 || interrupt->stopped_lines > 0;
 }
 
 static void act_on_notes(Interrupt *interrupt) {
@@ -118,6 +173,7 @@ static void act_on_notes(Interrupt *interrupt) {
   if (interrupt->exit_signal != 0)
     loop_request_exit(loop, status_of(interrupt->exit_signal), false);
   if (interrupt->line_time != 0 && loop->foreground != NULL) scope_cancel(loop->foreground);
+  cancel_stopped_lines(interrupt);
 }
 
 /* Whether a signal's cancellation has reached the task, and its time to react is over. */
@@ -125,6 +181,7 @@ static bool is_overdue(const Interrupt *interrupt, const Task *task) {
   const Scope *cause = task->scope->cancelled_by;
   if (cause == NULL) return false;
   if (interrupt->line_time != 0 && cause == interrupt->instrument.loop->foreground) return true;
+  if (is_in_stopped_line(interrupt, task)) return true;
   return cause->parent == NULL && interrupt->exit_time != 0 &&
          clock_real() - interrupt->exit_time >= GRACE;
 }
@@ -233,7 +290,8 @@ static void force_exit(Interrupt *interrupt, Nanoseconds now) {
 static bool is_time_to_interrupt(const Interrupt *interrupt, Nanoseconds now) {
   Nanoseconds line_time = interrupt->line_time, exit_time = interrupt->exit_time;
   if (line_time > interrupt->sent_time) return true;
-  if (line_time == 0 && (exit_time == 0 || now - exit_time < GRACE)) return false;
+  bool has_stopped_line = line_time != 0 || interrupt->stopped_lines > 0;
+  if (!has_stopped_line && (exit_time == 0 || now - exit_time < GRACE)) return false;
   return now - interrupt->step_since >= STEP_GRACE && now - interrupt->sent_time >= STEP_GRACE;
 }
 
@@ -261,6 +319,8 @@ static Nanoseconds check_loop(Check *check, Nanoseconds now) {
 static void on_stop(Instrument *instrument, Task *none) {
   (void)none;
   Interrupt *interrupt = (Interrupt *)instrument;
+  while (!list_is_empty(&interrupt->remote_lines))
+    interrupt_forget_line(CONTAINER_OF(interrupt->remote_lines.next, RemoteLine, link));
   watchdog_remove(&interrupt->check);
   thread_refuse_interrupts(&interrupt->target);
   hook_remove(instrument->loop, &interrupt->raiser);
@@ -276,6 +336,7 @@ static const InstrumentKind interrupt_kind = {
 
 void interrupt_attach(lua_State *L, Loop *loop, Watchdog *watchdog) {
   Interrupt *interrupt = instrument_attach(L, loop, &interrupt_kind);
+  list_init(&interrupt->remote_lines);
   interrupt->watchdog = watchdog;
   interrupt->check.run = check_loop;
   interrupt->target.receive = on_thread_interrupt;

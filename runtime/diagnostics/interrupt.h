@@ -17,6 +17,26 @@ bool interrupt_is_due(Loop *loop);
  * more after the first, ends the process. */
 void interrupt_set_foreground(Loop *loop, Scope *scope);
 
+/* A line that was typed in another process, whose Ctrl-C comes over a socket and not as a signal.
+ */
+typedef struct RemoteLine {
+  struct Interrupt *interrupt; /* NULL while it is not watched */
+  Scope *scope;
+  int descriptor;
+  atomic_bool is_stopped;
+  Check check;
+  Link link;
+} RemoteLine;
+
+/* Until the line is forgotten, input on `descriptor`, or its end, stops it, even while it holds the
+ * loop. The line, its scope and the descriptor must stay valid for that long. */
+void interrupt_watch_line(Loop *loop, RemoteLine *line, Scope *scope, int descriptor);
+
+/* Cancels the line's scope, and interrupts its Lua code if that does not wait. Both of these are
+ * harmless on a line that is zeroed or forgotten. */
+void interrupt_stop_line(RemoteLine *line);
+void interrupt_forget_line(RemoteLine *line);
+
 /* A second signal ends the process through loop_exit. If the loop's thread is stuck where it cannot
  * do that, another thread runs this one hook and exits. NULL is none; it lasts for the run. */
 void interrupt_set_last_resort(Loop *loop, ExitHook *hook);
