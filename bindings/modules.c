@@ -25,8 +25,9 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
 
 /* The table `lull` is made of these parts in C, and of the fields of these in Lua. */
 static void (*const native_parts[])(lua_State *L) = {
-    register_time,  register_tasks, register_scopes, register_run,     register_generator,
-    register_queue, register_locks, register_events, register_workers, register_select};
+    register_time,      register_tasks,  register_scopes,     register_run,
+    register_generator, register_queue,  register_locks,      register_events,
+    register_workers,   register_select, register_task_local, register_reporter};
 static const char *const lua_parts[] = {"combinators", "each", "explore", "on_demand"};
 
 static const char *const public_modules[] = {"net",  "fs",     "process", "signal",

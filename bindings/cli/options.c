@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/base/report.h"
+#include "runtime/scheduler/reports.h"
 
 #define HINT "\nTry 'lull --help'."
 
@@ -23,6 +24,7 @@ static const Flag known_flags[] = {
     {.kind = FLAG_SEED, .name = "--seed", .takes_value = true},
     {.kind = FLAG_EXPLORE, .name = "--explore", .takes_value = true},
     {.kind = FLAG_SLOW, .name = "--slow", .takes_value = true},
+    {.kind = FLAG_STRICT, .name = "--strict"},
     {.kind = FLAG_TIMELINE, .name = "--timeline"},
     {.kind = FLAG_TRACE, .name = "--trace", .takes_value = true},
     {.kind = FLAG_HELP, .name = "-h"},
@@ -48,6 +50,7 @@ void options_print_help(void) {
         "  --seed N        shuffle tasks that are ready together; seed math.random\n"
         "  --explore N     run under seeds 1 to N in virtual time, until one fails\n"
         "  --slow SECONDS  report a task that blocks for longer (default 0.1, 0 is off)\n"
+        "  --strict        exit with 1 if anything was reported: a lost error, a stall\n"
         "  --timeline      at exit, chart what each task did when\n"
         "  --trace FILE    write the same as Chrome trace JSON, for Perfetto\n"
         "\n"
@@ -145,6 +148,7 @@ static bool apply_flag(const Flag *flag, Options *options) {
   case FLAG_NO_ENVIRONMENT: options->ignore_environment = true; return true;
   case FLAG_WARNINGS: options->has_steps = true; return true;
   case FLAG_VIRTUAL_TIME: options->run.loop.virtual_time = true; return true;
+  case FLAG_STRICT: options->run.loop.strict = EVERY_REPORT; return true;
   case FLAG_TIMELINE: options->run.diagnostics.timeline = true; return true;
   case FLAG_HELP: options->help = true; return true;
   case FLAG_UNKNOWN: report("unrecognized option '%s'" HINT, flag->name); return false;

@@ -17,6 +17,7 @@ typedef enum FlagKind {
   FLAG_SEED,
   FLAG_EXPLORE,
   FLAG_SLOW,
+  FLAG_STRICT,
   FLAG_TIMELINE,
   FLAG_TRACE,
   FLAG_HELP,

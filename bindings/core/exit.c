@@ -6,6 +6,7 @@
 #include "bindings/core/arguments.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/group.h"
+#include "runtime/scheduler/reports.h"
 #include "runtime/scheduler/run.h"
 
 static int check_status(lua_State *L, lua_Integer least, lua_Integer most) {
@@ -38,6 +39,8 @@ void exit_process(lua_State *L, int status, bool close_state) {
   Loop *loop = loop_find(L);
   bool is_busy = loop_is_busy(loop);
   loop_run_exit_hooks(loop);
+  if (status == EXIT_SUCCESS && loop_root(loop) != NULL && reports_count_fatal(loop) > 0)
+    status = EXIT_FAILURE;
   if (is_busy && close_state) close_busy_state(L, loop, status);
   if (is_busy) loop_exit_now(status);
   if (close_state) lua_close(L);

@@ -65,11 +65,23 @@ const Task *join_set_owner(const Task *job) {
   return NULL;
 }
 
+static Task *nth_job(const Clause *clause, size_t nth) {
+  const JoinSet *set = clause->subject;
+  return nth < (size_t)set->count ? set->entries[nth].task : NULL;
+}
+
+static void describe(const Clause *clause, WaitFacts *facts) {
+  const JoinSet *set = clause->subject;
+  facts->nth_task = nth_job;
+  facts->cancels_rest = set->policy == STOP_ON_ANY && !set->is_cancelled;
+  facts->needed = facts->cancels_rest ? 1 : (size_t)set->wanted;
+}
+
 /* set:wait(count) waits until that many jobs have ended. Its waiters all want the same count.
  * A waiter that is cancelled stops the jobs itself: an `undo` would recurse through their sets.
  */
 static int method_wait(lua_State *L) {
-  static const WaitKind kind = {.name = "its jobs"};
+  static const WaitKind kind = {.name = "its jobs", .describe = describe};
   JoinSet *set = object_check(L, 1, &join_set_type);
   int wanted = (int)argument_integer(L, 2, 0, set->count);
   Task *task = wait_enter(L);
@@ -95,8 +107,11 @@ static int finish_stop(lua_State *L, Task *task) {
   return wait_on(L, task, &set->waiters, &stop_wait, set);
 }
 
-static const WaitKind stop_wait = {
-    .name = "its jobs", .uninterruptible = true, .is_last_resort = true, .finish = finish_stop};
+static const WaitKind stop_wait = {.name = "its jobs",
+                                   .uninterruptible = true,
+                                   .is_last_resort = true,
+                                   .finish = finish_stop,
+                                   .describe = describe};
 
 /* set:stop() cancels the jobs that are left, and waits for them whatever cancels this task. */
 static int method_stop(lua_State *L) {

@@ -2,17 +2,22 @@
  * that is released goes straight to the first waiter, so no newcomer can overtake it. */
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
+#include "bindings/core/object_name.h"
 #include "bindings/core/openers.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/wait.h"
 
-/* A lock's one user value keeps its holder alive. */
+/* User values. Those of a lock keep its holder, and the holder's guard, alive. */
+enum { PERMITS_NAME = 1, LOCK_HOLDER, LOCK_GUARD };
+
 typedef struct Permits {
   const ObjectType *type;
   lua_Integer free, total;
   List waiters;
+  ObjectName name;
   Task *holder;
-  uint64_t grants; /* tells one holding of a lock from the next */
+  const struct Guard *guard; /* NULL until the holder has it */
+  uint64_t grants;           /* tells one holding of a lock from the next */
 } Permits;
 
 /* Its one user value is the lock or semaphore. */
@@ -38,23 +43,41 @@ static void set_holder(lua_State *L, Permits *permits, Task *holder) {
     task_push(L, holder);
   else
     lua_pushnil(L);
-  lua_setiuservalue(L, 1, 1);
+  lua_setiuservalue(L, 1, LOCK_HOLDER);
+  permits->guard = NULL;
 }
 
 /* Fills in the guard on top of the stack, once the permit is this task's. */
 static int return_guard(lua_State *L, Task *task) {
   (void)task;
   Guard *guard = lua_touserdata(L, -1);
-  guard->grant = ((const Permits *)lua_touserdata(L, 1))->grants;
+  Permits *permits = lua_touserdata(L, 1);
+  guard->grant = permits->grants;
+  if (!is_lock(permits)) return 1;
+  permits->guard = guard;
+  lua_pushvalue(L, -1);
+  lua_setiuservalue(L, 1, LOCK_GUARD);
   return 1;
 }
 
 static Task *lock_holder(const Clause *clause) { return ((Permits *)clause->subject)->holder; }
 
-static const WaitKind lock_wait = {
-    .name = "a lock", .hands_over = true, .finish = return_guard, .holder = lock_holder};
-static const WaitKind permit_wait = {
-    .name = "a permit of a semaphore", .hands_over = true, .finish = return_guard};
+/* Besides its holder, only a task that was given the guard can release a lock. */
+static void describe(const Clause *clause, WaitFacts *facts) {
+  const Permits *permits = clause->subject;
+  facts->name = &permits->name;
+  facts->key = is_lock(permits) ? (const void *)permits->guard : permits;
+}
+
+static const WaitKind lock_wait = {.name = "a lock",
+                                   .hands_over = true,
+                                   .finish = return_guard,
+                                   .holder = lock_holder,
+                                   .describe = describe};
+static const WaitKind permit_wait = {.name = "a permit of a semaphore",
+                                     .hands_over = true,
+                                     .finish = return_guard,
+                                     .describe = describe};
 
 /* The guard is made first, so that nothing can fail once the permit is taken. */
 static bool push_guard_and_take(lua_State *L, Permits *permits) {
@@ -139,17 +162,20 @@ static const ObjectType lock_type = {.name = "lull.Lock", .methods = lock_method
 static const ObjectType semaphore_type = {.name = "lull.Semaphore", .methods = lock_methods + 1};
 static const ObjectType guard_type = {.name = "lull.Guard", .metamethods = guard_metamethods};
 
-static int push_permits(lua_State *L, const ObjectType *type, lua_Integer count) {
-  Permits *permits = object_new(L, type, sizeof *permits, 1);
+static int push_permits(lua_State *L, const ObjectType *type, lua_Integer count, int options) {
+  lua_settop(L, options);
+  object_check_name_option(L, options);
+  Permits *permits = object_new(L, type, sizeof *permits, LOCK_GUARD);
   permits->free = permits->total = count;
   list_init(&permits->waiters);
+  object_set_name(L, options, PERMITS_NAME, &permits->name);
   return 1;
 }
 
-static int new_lock(lua_State *L) { return push_permits(L, &lock_type, 1); }
+static int new_lock(lua_State *L) { return push_permits(L, &lock_type, 1, 1); }
 
 static int new_semaphore(lua_State *L) {
-  return push_permits(L, &semaphore_type, argument_integer(L, 1, 1, LUA_MAXINTEGER));
+  return push_permits(L, &semaphore_type, argument_integer(L, 1, 1, LUA_MAXINTEGER), 2);
 }
 
 void register_locks(lua_State *L) {

@@ -12,6 +12,8 @@ void register_run(lua_State *L);
 void register_generator(lua_State *L);
 void register_queue(lua_State *L);
 void register_select(lua_State *L);
+void register_task_local(lua_State *L);
+void register_reporter(lua_State *L);
 void register_locks(lua_State *L);
 void register_events(lua_State *L);
 void register_workers(lua_State *L);

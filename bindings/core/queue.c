@@ -8,11 +8,22 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/choice.h"
 #include "bindings/core/object.h"
+#include "bindings/core/object_name.h"
 #include "bindings/core/openers.h"
 #include "bindings/core/store.h"
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
+#include "runtime/base/weak_table.h"
 #include "runtime/scheduler/wait.h"
+
+/* User values, after those of the store. The consumers are the tasks that have asked for an item.
+ */
+enum {
+  QUEUE_NAME = STORE_VALUES + 1,
+  QUEUE_CONSUMERS,       /* as weak keys */
+  QUEUE_NEWEST_CONSUMER, /* kept, so that it is known to have failed even if nobody holds it */
+  QUEUE_VALUES = QUEUE_NEWEST_CONSUMER
+};
 
 typedef struct Queue {
   const ObjectType *type;
@@ -22,6 +33,8 @@ typedef struct Queue {
   lua_Integer unfinished; /* items put, for which task_done has not been called */
   List getters, putters, joiners;
   bool is_closed;
+  uint32_t number; /* see Task.last_source */
+  ObjectName name;
 } Queue;
 
 enum { OUTCOME_SERVED, OUTCOME_CLOSED };
@@ -54,14 +67,53 @@ static int finish_next_item(lua_State *L, Task *task) {
   return 1;
 }
 
-static const WaitKind put_wait = {
-    .name = "room in a queue", .hands_over = true, .finish = finish_put};
+static void describe(const Clause *clause, WaitFacts *facts) {
+  const Queue *queue = clause->subject;
+  *facts = (WaitFacts){.name = &queue->name, .key = queue};
+}
+
+/* A consumer that has failed, if no other but `waiter` is left. The queue is on top of the stack.
+ */
+static const Task *find_last_consumer(lua_State *L, const Task *waiter) {
+  lua_getiuservalue(L, -1, QUEUE_CONSUMERS);
+  const Task *failed = NULL;
+  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+    const Task *consumer = lua_touserdata(L, -2);
+    if (!task_has_ended(consumer) && consumer != waiter) return NULL;
+    if (consumer->state == TASK_FAILED && (failed == NULL || consumer->number > failed->number))
+      failed = consumer;
+  }
+  return failed;
+}
+
+/* For a wait that only a consumer can end. */
+static void describe_for_consumers(const Clause *clause, WaitFacts *facts) {
+  lua_State *L = loop_scratch(clause->task->loop), *theirs = clause->task->active;
+  int top = lua_gettop(L);
+  describe(clause, facts);
+  if (!lua_checkstack(L, LUA_MINSTACK)) return;
+  lua_pushvalue(theirs, wait_index_for_waker(clause));
+  lua_xmove(theirs, L, 1);
+  facts->culprit = find_last_consumer(L, clause->task);
+  lua_settop(L, top);
+  if (facts->culprit == NULL) return;
+  facts->obstacle = "every task that took from the queue has ended";
+  facts->key = NULL;
+}
+
+static const WaitKind put_wait = {.name = "room in a queue",
+                                  .hands_over = true,
+                                  .finish = finish_put,
+                                  .describe = describe_for_consumers};
 static const WaitKind get_wait = {
-    .name = "an item from a queue", .hands_over = true, .finish = finish_get};
-static const WaitKind items_wait = {
-    .name = "an item from a queue", .hands_over = true, .finish = finish_next_item};
+    .name = "an item from a queue", .hands_over = true, .finish = finish_get, .describe = describe};
+static const WaitKind items_wait = {.name = "an item from a queue",
+                                    .hands_over = true,
+                                    .finish = finish_next_item,
+                                    .describe = describe};
 static const WaitKind join_wait = {
     .name = "the items of a queue to be done",
+    .describe = describe_for_consumers,
     .help = "`join` returns once `task_done` has been called for each item that was put"};
 
 static Priority priority_at(lua_State *L, int index, const Queue *queue) {
@@ -124,8 +176,22 @@ static void admit(lua_State *L, int index, Queue *queue, Clause *putter) {
   wait_wake(putter, OUTCOME_SERVED);
 }
 
+/* It runs no finalizer, as the table was made with the queue. */
+static void add_consumer(lua_State *L, int index, const Queue *queue, Task *task) {
+  lua_getiuservalue(L, index, QUEUE_CONSUMERS);
+  task_push(L, task);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  task_push(L, task);
+  lua_setiuservalue(L, index, QUEUE_NEWEST_CONSUMER);
+  lua_pop(L, 1);
+  task->last_source = queue->number;
+}
+
 /* Leaves on top the next item of the queue at `index`, if it has one. */
 static bool take(lua_State *L, int index, Queue *queue) {
+  Task *task = loop_current(queue->loop);
+  if (task != NULL && task->last_source != queue->number) add_consumer(L, index, queue, task);
   if (queue->store.count == 0) return false;
   store_take(L, index, &queue->store);
   Clause *putter = wait_first(&queue->putters);
@@ -250,7 +316,7 @@ static Order option_order(lua_State *L) {
 }
 
 static int new_queue(lua_State *L) {
-  static const char *const known[] = {"maxsize", "order", NULL};
+  static const char *const known[] = {"maxsize", "order", "name", NULL};
   lua_Integer maxsize = 0;
   Order order = ORDER_FIFO;
   if (lua_istable(L, 1)) {
@@ -260,13 +326,19 @@ static int new_queue(lua_State *L) {
   } else if (!lua_isnoneornil(L, 1)) {
     maxsize = argument_integer(L, 1, 0, LUA_MAXINTEGER);
   }
-  Queue *queue = object_new(L, &queue_type, sizeof *queue, STORE_VALUES);
+  static atomic_uint count;
+  lua_settop(L, 1);
+  Queue *queue = object_new(L, &queue_type, sizeof *queue, QUEUE_VALUES);
+  queue->number = atomic_fetch_add_explicit(&count, 1, memory_order_relaxed) + 1;
   queue->loop = loop_of(L);
   queue->store.order = order;
   queue->maxsize = maxsize > 0 ? maxsize : LUA_MAXINTEGER;
   list_init(&queue->getters);
   list_init(&queue->putters);
   list_init(&queue->joiners);
+  object_set_name(L, 1, QUEUE_NAME, &queue->name);
+  weak_table_push(L, "k");
+  lua_setiuservalue(L, -2, QUEUE_CONSUMERS);
   return 1;
 }
 

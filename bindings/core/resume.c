@@ -48,6 +48,7 @@ static bool has_open_block(const Task *task, const lua_State *thread) {
 
 /* A transaction is a timeout without a deadline. */
 static const char *name_of_block(Scope *scope) {
+  if (scope->kind == SCOPE_VALUE) return "task_local's 'with'";
   if (scope->kind != SCOPE_TIMEOUT) return scope->kind == SCOPE_SHIELD ? "shield" : "group";
   bool has_deadline =
       scope->cancelled || timer_is_running(&CONTAINER_OF(scope, Block, scope)->timer);

@@ -2,12 +2,15 @@
 #include "bindings/core/run.h"
 
 #include "bindings/core/arguments.h"
+#include "bindings/core/events.h"
 #include "bindings/core/exit.h"
 #include "bindings/core/openers.h"
+#include "bindings/core/reporter.h"
 #include "bindings/core/tasks.h"
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/reports.h"
 #include "runtime/scheduler/run.h"
 #include "runtime/scheduler/turn.h"
 #include "runtime/scheduler/wait.h"
@@ -82,6 +85,7 @@ static void seed_math_random(lua_State *L, lua_Integer seed) {
 }
 
 static int attach_diagnostics(lua_State *L) {
+  reporter_attach(L, loop_find(L));
   diagnostics_attach(L, loop_find(L), lua_touserdata(L, 1));
   return 0;
 }
@@ -100,11 +104,26 @@ void run_begin(lua_State *L, Loop *loop, const RunOptions *options, int first) {
   lua_error(L);
 }
 
+/* Some faults are reported only when their object is collected, which may be after the run. */
+static void collect_late_reports(lua_State *L) {
+  lua_gc(L, LUA_GCCOLLECT);
+  futures_report_rejections(L);
+}
+
+static bool push_strict_error(lua_State *L, const Loop *loop) {
+  lua_Integer count = (lua_Integer)reports_count_fatal(loop);
+  error_object_push(L, "strict", "the run is strict, and had %I report%s: %s", count,
+                    count == 1 ? "" : "s, first", reports_first_fatal(loop));
+  return true;
+}
+
 bool run_end(lua_State *L, Loop *loop) {
   int index = lua_gettop(L);
   group_close(loop_root(loop));
   loop_stop(loop);
   bool failed = push_failure(L, index);
+  if (!failed && reports_are_fatal(loop, REPORT_FAILURE)) collect_late_reports(L);
+  if (!failed && reports_count_fatal(loop) > 0) failed = push_strict_error(L, loop);
   if (loop_exit_status(loop) < 0 || !failed) return failed;
   failure_print(L, -1, NULL);
   loop_request_exit(loop, 1, true);
@@ -142,10 +161,12 @@ static int run_inner(lua_State *L) {
 }
 
 static RunOptions check_options(lua_State *L) {
-  static const char *const known[] = {"virtual_time", "seed", "slow", "trace", "timeline", NULL};
+  static const char *const known[] = {"virtual_time", "seed",   "slow", "trace",
+                                      "timeline",     "strict", NULL};
   RunOptions options = RUN_DEFAULT_OPTIONS;
   argument_options(L, 1, known);
   options.loop.virtual_time = option_boolean(L, 1, "virtual_time", false);
+  options.loop.strict = option_boolean(L, 1, "strict", false) ? EVERY_REPORT : 0;
   options.diagnostics.timeline = option_boolean(L, 1, "timeline", false);
   options.diagnostics.slow = option_duration(L, 1, "slow", options.diagnostics.slow);
   options.diagnostics.trace = option_text(L, 1, "trace");

@@ -32,11 +32,12 @@ local is_cleanup = { finally = true, after_each = true }
 local test
 
 ---@param element table?
+---@param tag string
 ---@return boolean
-local function is_virtual(element)
+local function has_tag(element, tag)
   if element == nil or element.descriptor == "file" then return false end
-  if tostring(element.name):find "#virtual%f[^%w_-]" then return true end
-  return is_virtual(busted.context.parent(element))
+  if tostring(element.name):find("#" .. tag .. "%f[^%w_-]") then return true end
+  return has_tag(busted.context.parent(element), tag)
 end
 
 --- The tasks that would keep the run from ending.
@@ -134,11 +135,15 @@ local function run_in_loop(element, body)
     traceback = "\n" .. first_stack()
     return err
   end
-  local arguments = is_virtual(element) and { { virtual_time = true }, main } or { main }
+  local options =
+    { virtual_time = has_tag(element, "virtual"), strict = has_tag(element, "strict") }
+  local arguments = (options.virtual_time or options.strict) and { options, main } or { main }
   local ok, err = xpcall(lull.run, keep_traceback, table.unpack(arguments))
   if leftovers then report(element, leftovers) end
   if lull.kind(err) == "deadlock" then
     report_deadlock(element, tostring(err))
+  elseif lull.kind(err) == "strict" then
+    report(element, tostring(err))
   elseif not ok then
     local message = busted.rewriteMessage(element, err, trace_of_element(element, err))
     message = "a task failed and was never awaited: " .. message

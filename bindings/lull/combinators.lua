@@ -156,10 +156,7 @@ function combinators.as_completed(...)
   for index, job in ipairs(tasks) do
     if not is_task(job) then tasks[index] = lull.spawn(job) end
   end
-  return setmetatable(
-    { tasks = tasks, set = core.join_set(tasks, "open"), given = 0 },
-    Completions
-  )
+  return setmetatable({ tasks = tasks, set = core.join_set(tasks, "open"), given = 0 }, Completions)
 end
 
 return combinators

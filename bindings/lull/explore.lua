@@ -16,10 +16,12 @@ end
 --- Runs `fn` under one seed, and returns the account of its failure if it fails.
 ---@param seed integer
 ---@param fn function
+---@param strict boolean?
 ---@return string?
-local function try_seed(seed, fn)
+local function try_seed(seed, fn, strict)
   local main
-  local ok, err = pcall(lull.run, { seed = seed, virtual_time = true }, function()
+  local options = { seed = seed, virtual_time = true, strict = strict }
+  local ok, err = pcall(lull.run, options, function()
     main = lull.current()
     return fn()
   end)
@@ -31,10 +33,12 @@ end
 
 ---@param count integer
 ---@param fn function
-local function explore(count, fn)
+---@param options {strict: boolean?}?
+local function explore(count, fn, options)
   check.argument("explore", 1, count, "integer")
   if count < 1 then check.refuse("explore", 1, "at least one seed expected, got %d", count) end
   check.argument("explore", 2, fn, "function")
+  local strict = check.options("explore", 3, options, { strict = "boolean" }).strict
   if lull.current() then
     core.misuse(
       "'explore' starts loops of its own, and so cannot be called inside a task "
@@ -42,9 +46,10 @@ local function explore(count, fn)
     )
   end
   for seed = 1, math.floor(count) do
-    local failure = try_seed(seed, fn)
+    local failure = try_seed(seed, fn, strict)
     if failure then
-      local replay = ("lull.run({ seed = %d, virtual_time = true }, fn)"):format(seed)
+      local more = strict and ", strict = true" or ""
+      local replay = ("lull.run({ seed = %d, virtual_time = true%s }, fn)"):format(seed, more)
       error(("seed %d failed: %s\nreplay it with %s"):format(seed, failure, replay), 0)
     end
   end

@@ -11,12 +11,13 @@ local lull = {}
 ---@field kind lull.Kind
 ---@field message string
 
----@alias lull.Kind "cancelled"|"timeout"|"closed"|"deadlock"|"worker"|"sqlite"
+---@alias lull.Kind "cancelled"|"timeout"|"closed"|"deadlock"|"worker"|"sqlite"|"strict"
 
 ---@class lull.RunOptions
 ---@field virtual_time? boolean When nothing is ready, the clock jumps to the next deadline.
 ---@field seed? integer Shuffles tasks that are ready together, and seeds `math.random`.
 ---@field slow? number A step longer than this is reported as blocking. Default 0.1; 0 is off.
+---@field strict? boolean If anything is [reported](reports.md), the run ends by raising `"strict"`.
 ---@field trace? string A file to write a Chrome trace to.
 ---@field timeline? boolean Prints a chart of the tasks on stderr at the end.
 

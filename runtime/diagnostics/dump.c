@@ -11,6 +11,7 @@
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/group.h"
 #include "runtime/scheduler/instrument.h"
+#include "runtime/scheduler/reports.h"
 #include "runtime/scheduler/wait.h"
 
 enum { MAX_FAILURES = 10, MAX_CYCLE = 6, NAME_COLUMNS = 100, MESSAGE_COLUMNS = 300 };
@@ -311,7 +312,8 @@ static void on_deadlock(Instrument *instrument, Task *none) {
                            ? "only daemons have run in 1,000,000 jumps of virtual time"
                            : "every task is waiting, and nothing can wake any of them";
   Dump dump = {.loop = loop, .top = deadlock_scope(loop), .is_deadlock = true};
-  report("deadlock: %s%s", reason, push_for_report(dump));
+  const char *tree = push_for_report(dump);
+  reports_send(NULL, loop, &(Report){.kind = REPORT_DEADLOCK}, "deadlock: %s%s", reason, tree);
   lua_pop(loop->scratch, 1);
 }
 

@@ -1,17 +1,26 @@
 #include "runtime/scheduler/failure.h"
 
 #include <lauxlib.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "runtime/base/error_object.h"
-#include "runtime/base/report.h"
 #include "runtime/base/traceback.h"
+#include "runtime/scheduler/reports.h"
 #include "runtime/scheduler/task.h"
 
 /* Of an error that is a table without a message, this many fields are printed. */
 #define MOST_FIELDS 8
 
-/* A record is a userdata with these user values. The last two are strings, or nil. */
-enum { RECORD_ERROR = 1, RECORD_FRAMES, RECORD_ORIGIN, RECORD_VALUES = RECORD_ORIGIN };
+/* A record is a userdata with these user values. All but the first may be nil. */
+enum {
+  RECORD_ERROR = 1,
+  RECORD_FRAMES, /* text */
+  RECORD_ORIGIN, /* text about the task */
+  RECORD_TASK,
+  RECORD_LOCALS, /* the task-local values where it was raised */
+  RECORD_VALUES = RECORD_LOCALS
+};
 
 typedef struct Record {
   const char *tag;
@@ -49,6 +58,12 @@ static void wrap_error(lua_State *L) {
   lua_setiuservalue(L, -2, RECORD_ERROR);
   push_origin(L);
   lua_setiuservalue(L, -2, RECORD_ORIGIN);
+  const Loop *loop = loop_find(L);
+  if (loop == NULL || loop->current == NULL) return;
+  task_push(L, loop->current);
+  lua_setiuservalue(L, -2, RECORD_TASK);
+  task_push_locals(L, loop);
+  lua_setiuservalue(L, -2, RECORD_LOCALS);
 }
 
 /* Adds the stack of `L`, from `level` on, to the frames on top, and pops them into the record. */
@@ -93,6 +108,10 @@ static void push_part(lua_State *L, int index, int part) {
 }
 
 void failure_push_traceback(lua_State *L, int index) { push_part(L, index, RECORD_FRAMES); }
+
+void failure_push_task(lua_State *L, int index) { push_part(L, index, RECORD_TASK); }
+
+void failure_push_locals(lua_State *L, int index) { push_part(L, index, RECORD_LOCALS); }
 
 /* The record stays on the stack of the raising function, where a message handler finds it. */
 void failure_raise(lua_State *L) {
@@ -271,13 +290,28 @@ const char *failure_push_message(lua_State *L, int index) {
   return lua_tostring(L, -1);
 }
 
+/* Finds the first "\n\tfile:line: in" among the frames. */
+static void locate(lua_State *L, const char *frames, Report *details) {
+  for (const char *frame = frames; (frame = strstr(frame, "\n\t")) != NULL;) {
+    const char *end = strstr(frame += 2, ": in "), *colon = end;
+    while (colon != NULL && colon > frame && *--colon != ':') continue;
+    if (colon == NULL || *colon != ':' || memchr(frame, '\n', (size_t)(end - frame))) continue;
+    details->file = lua_pushlstring(L, frame, (size_t)(colon - frame));
+    details->line = (int)strtol(colon + 1, NULL, 10);
+    return;
+  }
+}
+
 static int print_protected(lua_State *L) {
   const char *remark = lua_touserdata(L, 2), *message = failure_push_message(L, 1);
   push_part(L, 1, RECORD_ORIGIN);
   push_part(L, 1, RECORD_FRAMES);
   const char *origin = luaL_optstring(L, -2, ""), *frames = luaL_optstring(L, -1, "");
-  report("%s%s%s%s%s%s", message, origin, remark != NULL ? "\n  " : "",
-         remark != NULL ? remark : "", *frames != '\0' ? "\nstack traceback:" : "", frames);
+  Report details = {.kind = REPORT_FAILURE, .failure = 1};
+  locate(L, frames, &details);
+  reports_send(L, loop_find(L), &details, "%s%s%s%s%s%s", message, origin,
+               remark != NULL ? "\n  " : "", remark != NULL ? remark : "",
+               *frames != '\0' ? "\nstack traceback:" : "", frames);
   return 0;
 }
 
@@ -293,7 +327,8 @@ bool failure_print(lua_State *L, int index, const char *remark) {
     if (lua_pcall(L, 2, 0, 0) == LUA_OK) return true;
     lua_pop(L, 1);
   }
-  report("%s", lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index)
+  reports_send(NULL, loop_find(L), &(Report){.kind = REPORT_FAILURE}, "%s",
+               lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index)
                                                  : "an error, with no memory left to print it");
   return true;
 }

@@ -32,6 +32,10 @@ bool failure_push_raised(lua_State *L, lua_State *thread, int level);
 void failure_push_error(lua_State *L, int index);
 void failure_push_traceback(lua_State *L, int index);
 
+/* Push the Task in which it was raised, and the task-local values at that place; or nil. */
+void failure_push_task(lua_State *L, int index);
+void failure_push_locals(lua_State *L, int index);
+
 /* Pushes and returns an error value as text. Runs `__tostring`, protected. May raise for memory. */
 const char *failure_push_message(lua_State *L, int index);
 
@@ -39,8 +43,9 @@ const char *failure_push_message(lua_State *L, int index);
  * goes on with, and adds the stack of `L` to its own. */
 void failure_continue(lua_State *L);
 
-/* Prints the failure at `index`, unless it has been printed before. `remark`, which may be NULL,
- * says why it is printed and not raised. Returns whether it printed. Never raises. */
+/* Reports the failure at `index` (see reports.h), unless it has been printed before. `remark`,
+ * which may be NULL, says why it is printed and not raised. Returns whether it printed. Never
+ * raises. */
 bool failure_print(lua_State *L, int index, const char *remark);
 
 /* Whether the value at `index` is unwinding on purpose: the cancellation of a scope around the

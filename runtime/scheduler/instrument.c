@@ -20,13 +20,15 @@ void *instrument_attach(lua_State *L, Loop *loop, const InstrumentKind *kind) {
   return instrument;
 }
 
-void instrument_detach(Instrument *instrument) {
-  Instrument **link = &instrument->loop->instruments;
+static void detach(Loop *loop, Instrument *instrument) {
+  Instrument **link = &loop->instruments;
   while (*link != instrument) link = &(*link)->next;
   *link = instrument->next;
-  update_heard_events(instrument->loop);
+  update_heard_events(loop);
   free(instrument);
 }
+
+void instrument_detach(Instrument *instrument) { detach(instrument->loop, instrument); }
 
 void *instrument_find(const Loop *loop, const InstrumentKind *kind) {
   Instrument *instrument = loop->instruments;
@@ -42,6 +44,6 @@ void instruments_call(Loop *loop, LoopEvent event, Task *task) {
 }
 
 void instruments_stop(Loop *loop) {
-  for (Instrument *newest; (newest = loop->instruments) != NULL; instrument_detach(newest))
+  for (Instrument *newest; (newest = loop->instruments) != NULL; detach(loop, newest))
     if (newest->kind->on[EVENT_STOP] != NULL) newest->kind->on[EVENT_STOP](newest, NULL);
 }

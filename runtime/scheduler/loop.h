@@ -59,6 +59,8 @@ static inline Nanoseconds loop_deadline(const Loop *loop, Nanoseconds duration) 
   return nanoseconds_add(loop_now(loop), duration);
 }
 
+static inline Timers *loop_timers(Loop *loop) { return &loop->timers; }
+
 /* I/O. */
 
 /* Returns libuv's loop, opening it and the inbox on first use; both are open while a task runs.

@@ -11,6 +11,7 @@ void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
   loop->random = (uint64_t)options->seed;
   loop->switches = 0;
   loop->spawned = 0;
+  loop->reports.fatal_count = 0;
   loop->daemon_jumps = 0;
   loop->turn_time = 0;
   loop->exit_status = -1;

@@ -79,6 +79,12 @@ static void enter_group(Group *group, Task *task, bool daemon) {
   group_add_child(group, task);
 }
 
+static void inherit_locals(lua_State *L, Task *task) {
+  task_push_locals(L, task->loop);
+  task->has_locals = !lua_isnil(L, -1);
+  lua_setiuservalue(L, -2, TASK_LOCALS);
+}
+
 void task_start(lua_State *L, Group *group, int first, int count, bool daemon) {
   Task *task = lua_touserdata(L, -1);
   Loop *loop = task->loop = group->loop;
@@ -88,6 +94,7 @@ void task_start(lua_State *L, Group *group, int first, int count, bool daemon) {
   lua_pushvalue(L, -1);
   lua_rawseti(L, LUA_REGISTRYINDEX, task->slot);
   load_thread(L, task, first, count);
+  if (loop->current == NULL || loop->current->has_locals) inherit_locals(L, task);
   list_init(&task->awaiters);
   wait_init(task);
   task->number = (uint32_t)++loop->spawned;
@@ -117,6 +124,10 @@ static void end(Task *task, TaskState state) {
   lua_getiuservalue(L, -1, TASK_CONTENT);
   lua_xmove(task->thread, L, 1);
   lua_setiuservalue(L, -3, TASK_CONTENT);
+  if (task->has_locals) {
+    lua_pushnil(L);
+    lua_setiuservalue(L, -3, TASK_LOCALS);
+  }
   task->state = (unsigned char)state;
   loop->tasks--;
   abandon_blocks(L, task);

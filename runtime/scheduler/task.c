@@ -32,3 +32,27 @@ void task_mark_awaited(lua_State *L, Task *task) {
   luaL_unref(L, LUA_REGISTRYINDEX, task->slot);
   task->slot = 0;
 }
+
+static const char outside_locals_key = 0;
+
+void task_push_locals(lua_State *L, const Loop *loop) {
+  if (loop->current == NULL) {
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &outside_locals_key);
+    return;
+  }
+  task_push(L, loop->current);
+  lua_getiuservalue(L, -1, TASK_LOCALS);
+  lua_remove(L, -2);
+}
+
+void task_set_locals(lua_State *L, Loop *loop) {
+  if (loop->current == NULL) {
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &outside_locals_key);
+    return;
+  }
+  loop->current->has_locals = !lua_isnil(L, -1);
+  task_push(L, loop->current);
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, TASK_LOCALS);
+  lua_pop(L, 1);
+}

@@ -7,10 +7,22 @@
 
 static inline bool task_has_ended(const Task *task) { return task->state >= TASK_DONE; }
 
+/* What the search for stuck tasks has found of a wait. */
+enum { FINDING_NONE, FINDING_CLEARED, FINDING_SUSPECT, FINDING_STUCK, FINDING_REPORTED };
+
+static inline bool task_is_stuck(const Task *task) {
+  return task->state == TASK_WAITING && task->wait.own.finding >= FINDING_STUCK;
+}
+
 static inline bool task_is_cancelled(const Task *task) { return task->scope->cancelled_by != NULL; }
 
 /* Pushes the userdata of a task that is live or unawaited. Never raises. */
 void task_push(lua_State *L, const Task *task);
+
+/* Push the table of task-local values, or nil, of the running task or else of the code outside any
+ * task; and pop another into its place. */
+void task_push_locals(lua_State *L, const Loop *loop);
+void task_set_locals(lua_State *L, Loop *loop);
 
 /* Spares the run from raising the failure of `task`. Needs two free stack slots. */
 void task_mark_awaited(lua_State *L, Task *task);

@@ -8,7 +8,8 @@
 
 #include "runtime/base/nanoseconds.h"
 
-/* Zeroed, a timer is stopped. `expire` runs between batches, and may only wake or cancel. */
+/* Zeroed, a timer is stopped. `expire` runs between batches, and like any callback may not call
+ * Lua. */
 typedef struct Timer {
   void (*expire)(struct Timer *timer);
   uint32_t ticket; /* from 1; 0 while stopped */

@@ -25,6 +25,7 @@ typedef enum ScopeKind {
   SCOPE_TASK,
   SCOPE_TIMEOUT,
   SCOPE_SHIELD,
+  SCOPE_VALUE, /* a task-local variable has a value for as long as it is open */
   SCOPE_GROUP, /* a child's failure cancels the rest and is raised */
   SCOPE_JOBS,  /* a combinator's group: it sees to its children's failures itself */
   SCOPE_RUN    /* a child's failure is printed, and raised at the end unless it was awaited */
@@ -65,9 +66,10 @@ typedef struct Clause {
   Link link;
   Task *task; /* NULL for an observer */
   const struct WaitKind *kind;
-  void *subject;       /* what is waited for, as the functions of `kind` know it */
-  struct Clause *next; /* of the same wait */
-  int index;           /* of the subject's Lua value, on the stack of the waiting function */
+  void *subject;         /* what is waited for, as the functions of `kind` know it */
+  struct Clause *next;   /* of the same wait */
+  unsigned char finding; /* of the search for stuck tasks, on a task's own clause; at first 0 */
+  int index;             /* of the subject's Lua value, on the stack of the waiting function */
 } Clause;
 
 /* It stays as it is after the wake-up, until the task's next wait. */
@@ -95,7 +97,8 @@ enum {
   TASK_CONTENT = 1, /* its coroutine; once ended, its result, a table of them, or its failure */
   TASK_NAME,        /* a string, or its function */
   TASK_SPAWNER,     /* the function that spawned it, or nil */
-  TASK_VALUES = TASK_SPAWNER
+  TASK_LOCALS,      /* the values of task-local variables, in a table that never changes; or nil */
+  TASK_VALUES = TASK_LOCALS
 };
 
 struct Task {
@@ -113,9 +116,10 @@ struct Task {
   bool exposed : 1;    /* Lua code has seen `thread` */
   bool packed : 1;     /* TASK_CONTENT holds the results as from values_pack */
   bool has_result : 1;
-  bool awaited : 1; /* its failure has reached somebody */
-  bool warned : 1;  /* about swallowing a cancellation */
-  int slot;         /* keeps the userdata alive while the task lives or is unawaited; else 0 */
+  bool awaited : 1;    /* its failure has reached somebody */
+  bool warned : 1;     /* about swallowing a cancellation */
+  bool has_locals : 1; /* TASK_LOCALS is set */
+  int slot;            /* keeps the userdata alive while the task lives or is unawaited; else 0 */
   Wait wait;
   Scope own_scope;
   Link sibling;    /* in its group's `children`, then perhaps in its `unawaited` */
@@ -126,6 +130,7 @@ struct Task {
    * its function, or else of its spawning; or NULL. */
   const char *label;
   int label_line;
+  uint32_t last_source; /* the bindings' number for the queue that it last took from */
 };
 
 /* Groups: see group.h. */
@@ -166,12 +171,24 @@ typedef struct Hooks {
   void (*throw_error)(lua_State *L);
 } Hooks;
 
+/* Reports: see reports.h. */
+
+struct Report;
+typedef bool ReportSink(lua_State *L, const struct Report *report, const char *text);
+
+typedef struct Reports {
+  ReportSink *sink;
+  uint64_t fatal_count;
+  char first_fatal[240];
+} Reports;
+
 /* The loop: see loop.h. Code outside runtime/ uses the functions there, and none of these fields.
  * The atomic ones are written by the loop's thread alone, and may be read by any. */
 
 typedef struct LoopOptions {
   bool virtual_time, seeded;
   lua_Integer seed;
+  unsigned strict; /* the kinds of report that fail the run */
 } LoopOptions;
 
 struct Loop {
@@ -201,6 +218,7 @@ struct Loop {
   bool is_closed;
   bool is_abandoned; /* the process exits next, so closing waits for nothing */
   struct Instrument *instruments;
+  Reports reports;
 
   lua_State *host;    /* the thread that drives the loop */
   lua_State *scratch; /* a stack for the scheduler's own use, empty between uses */

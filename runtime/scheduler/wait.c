@@ -129,6 +129,7 @@ static void begin(lua_State *L, Task *task, const WaitKind *kind, void *subject)
     give_up(L, task);
   task->wait.own.kind = kind;
   task->wait.own.subject = subject;
+  task->wait.own.finding = FINDING_NONE;
   task->wait.since = task->loop->turn_time;
 }
 

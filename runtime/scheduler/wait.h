@@ -27,6 +27,27 @@
 /* Outcomes below zero are the runtime's. A waker may give any from 0 to 127. */
 enum { OUTCOME_DEADLINE = -1, OUTCOME_CANCELLED = -2 };
 
+/* What reports call an object: its given name if `line` is 0, and else the place that made it. */
+typedef struct ObjectName {
+  const char *text; /* or NULL */
+  int line;
+} ObjectName;
+
+/* What could end a wait, for reports and for the search for stuck tasks. A clause of SOURCE_TASK is
+ * taken to be stuck if its holder cannot run, and no task that can run reaches its key. */
+typedef struct WaitFacts {
+  const ObjectName *name;
+  const void *key; /* a userdata: whoever has it can end the wait */
+  /* For a wait for several tasks: the nth from 0, or NULL; and how many of them must end. */
+  Task *(*nth_task)(const Clause *clause, size_t nth);
+  size_t needed;
+  bool cancels_rest;
+  /* If nothing is going to end the wait: why, in a sentence; and the task to blame, or NULL. With a
+   * key as well, it holds only if nobody reaches that. */
+  const char *obstacle;
+  const Task *culprit;
+} WaitFacts;
+
 typedef struct WaitKind {
   const char *name; /* completes "waiting for ...": "an item from a queue" */
   WaitSource source;
@@ -49,6 +70,10 @@ typedef struct WaitKind {
   bool (*observe)(Clause *clause);
   /* Optional, for reports: the task that holds what the clause waits for, or NULL. */
   Task *(*holder)(const Clause *clause);
+  /* Optional. Fills in the facts, which start as zeroes. Runs between steps, and may read Lua
+   * values by way of loop_scratch, but must not allocate. */
+  void (*describe)(const Clause *clause, WaitFacts *facts);
+
   /* Optional, for the report of a deadlock: what has likely been forgotten. */
   const char *help;
 } WaitKind;

@@ -3,9 +3,9 @@
 #include <lauxlib.h>
 #include <string.h>
 
-#include "runtime/base/report.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/hook.h"
+#include "runtime/scheduler/reports.h"
 
 #define MOST_SWALLOWED 100
 
@@ -64,10 +64,18 @@ static void warn_of_swallowing(lua_State *L, Task *task) {
   const char *name = task_push_name(L, -1);
   const char *raised = traceback_push_line(L, 0);
   const char *caught = traceback_push_line(L, level_of_catcher(L));
-  report("warning: %s: task '%s' has swallowed its cancellation %d times, and cannot end while it "
-         "does\n  the wait at %s raises it, and pcall catches it\n  use lull.try, which lets "
-         "cancellation through",
-         caught, name, MOST_SWALLOWED, raised);
+  Report details = {.kind = REPORT_WARNING, .task = task};
+  lua_Debug frame;
+  if (traceback_find_caller(L, level_of_catcher(L), &frame)) {
+    details.file = frame.short_src;
+    details.line = frame.currentline;
+  }
+  reports_send(
+      L, task->loop, &details,
+      "warning: %s: task '%s' has swallowed its cancellation %d times, and cannot end while it "
+      "does\n  the wait at %s raises it, and pcall catches it\n  use lull.try, which lets "
+      "cancellation through",
+      caught, name, MOST_SWALLOWED, raised);
   lua_pop(L, 4);
 }
 

@@ -14,6 +14,7 @@ local samples = {
   ["lull.Pool"] = lull.thread_pool,
   ["lull.Queue"] = lull.queue,
   ["lull.Task"] = lull.current,
+  ["lull.TaskLocal"] = lull.task_local,
   ["lull.Database"] = function()
     return require("lull.sqlite").open ":memory:"
   end,

@@ -6,6 +6,10 @@ local lull = {}
 ---@class lull.QueueOptions
 ---@field maxsize? integer 0, the default, is unbounded.
 ---@field order? "fifo"|"lifo"|"priority" Priority gives the lowest number first, and ties in order.
+---@field name? string For reports. The default is the line that made it.
+
+---@class lull.NameOptions
+---@field name? string For reports. The default is the line that made it.
 
 --- A new queue.
 ---@param maxsize? integer|lull.QueueOptions Without a size, or with 0, it is unbounded.
@@ -22,21 +26,25 @@ function lull.queue(maxsize) end
 function lull.select(...) end
 
 --- A new event, not set.
+---@param options? lull.NameOptions
 ---@return lull.Event event
-function lull.event() end
+function lull.event(options) end
 
 --- A new lock, not held.
+---@param options? lull.NameOptions
 ---@return lull.Lock lock
-function lull.lock() end
+function lull.lock(options) end
 
 --- A new semaphore.
 ---@param permits integer At least 1.
+---@param options? lull.NameOptions
 ---@return lull.Semaphore semaphore
-function lull.semaphore(permits) end
+function lull.semaphore(permits, options) end
 
 --- A new future: the bridge from callbacks.
+---@param options? lull.NameOptions
 ---@return lull.Future future
-function lull.future() end
+function lull.future(options) end
 
 --- Waiters are served in arrival order. `#queue` is the number of items, and `<close>` closes it.
 ---@class lull.Queue
