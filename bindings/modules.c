@@ -15,6 +15,7 @@
 static const luaL_Reg native_modules[] = {{"native.core", open_core},
                                           {"native.failure", open_failure},
                                           {"native.net", open_net},
+                                          {"native.tls", open_tls},
                                           {"native.fs", open_fs},
                                           {"native.process", open_process},
                                           {"native.signal", open_signal},

@@ -25,6 +25,7 @@ void register_inspection(lua_State *L, lua_CFunction thread_stats);
 int open_core(lua_State *L);
 int open_failure(lua_State *L);
 int open_net(lua_State *L);
+int open_tls(lua_State *L);
 int open_fs(lua_State *L);
 int open_process(lua_State *L);
 int open_signal(lua_State *L);

@@ -4,6 +4,7 @@ local check = import "check"
 local core = import "native.core"
 local lull = import "lull"
 local native = import "native.net"
+local native_tls = import "native.tls"
 
 local net = { resolve = native.resolve }
 
@@ -68,11 +69,11 @@ local system_lock = lull.lock()
 ---@param tls lull.TlsOptions
 ---@return userdata? settings, string? message, string? code
 local function client_settings(tls)
-  if tls.ca or tls.cert then return native.tls_settings(false, tls.ca, tls.cert, tls.key) end
+  if tls.ca or tls.cert then return native_tls.settings(false, tls.ca, tls.cert, tls.key) end
   local _ <close> = system_lock:acquire()
   local message, code
   if not system_settings then
-    system_settings, message, code = native.tls_settings(false)
+    system_settings, message, code = native_tls.settings(false)
   end
   return system_settings, message, code
 end
@@ -141,7 +142,7 @@ function net.connect(host, port, options)
   if not stream then return nil, message, code end
   if not tls then return stream end
   -- A certificate names neither the root's dot nor an interface.
-  return native.secure(settings, host:match "^(.+)%.$" or host:match "^(.*:.*)%%" or host, stream)
+  return native_tls.connect(settings, host:match "^(.+)%.$" or host:match "^(.*:.*)%%" or host, stream)
 end
 
 function net.connect_unix(path)
@@ -161,12 +162,14 @@ function net.listen(host, port, options)
   if tls and not tls.cert then check.refuse("listen", 3, "option 'tls' needs 'cert' and 'key'") end
   local settings, address, message, code
   if tls then
-    settings, message, code = native.tls_settings(true, tls.ca, tls.cert, tls.key)
+    settings, message, code = native_tls.settings(true, tls.ca, tls.cert, tls.key)
     if not settings then return nil, message, code end
   end
   address, message, code = one_address(host, false)
   if not address then return nil, message, code end
-  return native.listen(address, port, settings)
+  return native.listen(address, port, settings and function(stream)
+    return native_tls.accept(settings, stream)
+  end)
 end
 
 function net.listen_unix(path)

@@ -1,10 +1,7 @@
 #include "bindings/io/net/address.h"
 
-#include <errno.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <string.h>
-#include <unistd.h>
 #include <uv.h>
 
 #include "bindings/core/arguments.h"
@@ -52,27 +49,10 @@ const char *address_push_name(lua_State *L, const char *host, int port) {
   return lua_pushfstring(L, strchr(host, ':') != NULL ? "[%s]:%d" : "%s:%d", host, port);
 }
 
-static bool set_option(int descriptor, int level, int name, int value) {
-  return setsockopt(descriptor, level, name, &value, sizeof value) == 0;
-}
-
-/* A listener's connections inherit its options. */
-static bool set_options(int descriptor, int family, int type) {
-  if (family == AF_INET6 && !set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0)) return false;
-  if (family == AF_UNIX || type != SOCK_STREAM) return true;
-  return set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
-}
-
-int address_open_socket(const Address *address, int type) {
-  int descriptor = socket(address->any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (descriptor < 0) return -errno;
-  if (set_options(descriptor, address->any.sa_family, type)) return descriptor;
-  int error = -errno;
-  close(descriptor);
-  return error;
-}
-
-int address_bind(Address *address, int descriptor) {
-  if (bind(descriptor, &address->any, address->size) < 0) return -errno;
-  return getsockname(descriptor, &address->any, &address->size) < 0 ? -errno : 0;
+int address_index_port(lua_State *L, int port) {
+  if (port == 0 || lua_type(L, 2) != LUA_TSTRING || strcmp(lua_tostring(L, 2), "port") != 0) {
+    return 0;
+  }
+  lua_pushinteger(L, port);
+  return 1;
 }

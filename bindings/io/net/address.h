@@ -37,10 +37,7 @@ const char *address_push_host(lua_State *L, const Address *address);
 /* Pushes and returns "host:port", with brackets around IPv6. */
 const char *address_push_name(lua_State *L, const char *host, int port);
 
-/* Returns a non-blocking socket for the family of `address`, or a libuv error. */
-int address_open_socket(const Address *address, int type);
-
-/* Binds the socket, and sets `address` to what it got. Returns 0 or a libuv error. */
-int address_bind(Address *address, int descriptor);
+/* For an `__index`: pushes `port` and returns 1, if the key is "port" and that is not 0. */
+int address_index_port(lua_State *L, int port);
 
 #endif

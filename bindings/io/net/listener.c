@@ -1,19 +1,16 @@
 #include "bindings/io/net/listener.h"
 
-#include <errno.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <limits.h>
 
+#include "bindings/core/arguments.h"
 #include "bindings/core/choice.h"
-#include "bindings/io/net/address.h"
-#include "bindings/io/net/net.h"
-#include "bindings/io/tls/tls.h"
-#include "runtime/work/watch.h"
+#include "bindings/io/net/connection.h"
+#include "bindings/io/net/system.h"
 
 /* While descriptors are out, a connection stays pending and every `accept` fails at once. */
 #define PAUSE_AFTER_FAILURE (100 * MILLISECOND)
 
-enum { LISTENER_NAME = 1, LISTENER_TLS, LISTENER_VALUES = LISTENER_TLS };
+enum { LISTENER_NAME = 1, LISTENER_PREPARE, LISTENER_VALUES = LISTENER_PREPARE };
 
 enum { SELF = 1 };
 
@@ -32,96 +29,68 @@ static void set_name(lua_State *L, Listener *listener, const Address *address) {
   lua_settop(L, self);
 }
 
-static void note_file(Listener *listener) {
-  struct stat file;
-  if (lstat(listener->name, &file) < 0) return;
-  listener->device = file.st_dev;
-  listener->inode = file.st_ino;
-}
-
-/* By now the path may be another program's socket, or be relative to another folder. */
-static void remove_file(const Listener *listener) {
-  struct stat file;
-  if (listener->inode == 0 || lstat(listener->name, &file) < 0) return;
-  if (file.st_dev == listener->device && file.st_ino == listener->inode) unlink(listener->name);
-}
-
-/* Whether the path is a socket that nothing is bound to, as a killed server leaves it. A datagram
- * socket does the asking, so that a live server sees no connection. */
-static bool is_abandoned(const Address *address) {
-  struct stat file;
-  if (lstat(address->local.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode)) return false;
-  int probe = address_open_socket(address, SOCK_DGRAM);
-  if (probe < 0) return false;
-  bool is_refused = connect(probe, &address->any, address->size) < 0 && errno == ECONNREFUSED;
-  close(probe);
-  return is_refused;
-}
-
-/* The connections of the port's last server may linger for a minute. */
-static int claim_port(int descriptor, Address *address) {
-  if (setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0) return -errno;
-  return address_bind(address, descriptor);
-}
-
-static int claim_path(Listener *listener, int descriptor, Address *address) {
-  if (is_abandoned(address)) unlink(address->local.sun_path);
-  int status = address_bind(address, descriptor);
-  if (status == 0) note_file(listener);
-  return status;
-}
-
-static int start_listening(Listener *listener, uv_loop_t *uv, Address *address) {
-  int descriptor = address_open_socket(address, SOCK_STREAM);
-  if (descriptor < 0) return descriptor;
-  int status = address->any.sa_family == AF_UNIX ? claim_path(listener, descriptor, address)
-                                                 : claim_port(descriptor, address);
-  if (status == 0 && listen(descriptor, SOMAXCONN) < 0) status = -errno;
-  if (status == 0) status = watch_open(uv, descriptor, on_pending, listener, &listener->watch);
-  if (status == 0) return 0;
-  remove_file(listener);
-  close(descriptor);
-  return status;
-}
-
-int net_listen(lua_State *L) {
-  Address address;
-  int status = address_from_arguments(L, 1, &address);
-  if (status < 0) return io_error_push(L, status, "%s", lua_tostring(L, 1));
-  uv_loop_t *uv = loop_open_io(L, loop_of(L));
-  lua_settop(L, 3);
+/* Pushes a listener that is closed until it gets a socket. */
+static Listener *push_listener(lua_State *L, int prepare) {
   Listener *listener = object_new(L, &listener_type, sizeof *listener, LISTENER_VALUES);
   list_init(&listener->closing);
   list_init(&listener->acceptors);
-  lua_pushvalue(L, 3);
-  lua_setiuservalue(L, -2, LISTENER_TLS);
+  lua_pushvalue(L, prepare);
+  lua_setiuservalue(L, -2, LISTENER_PREPARE);
+  return listener;
+}
+
+static int start_listening(Listener *listener, Network *network, Address *address,
+                           bool reuses_port) {
+  Socket *socket = NULL;
+  int status = network_open_bound(network, SOCK_STREAM, reuses_port, address, &socket);
+  if (status < 0) return status;
+  socket_set_owner(socket, on_pending, listener);
+  status = network->listen(socket);
+  if (status == 0)
+    listener->socket = socket;
+  else
+    socket_close(socket, SOCKET_CLOSE);
+  return status;
+}
+
+int listener_open(lua_State *L) {
+  Address address;
+  int status = address_from_arguments(L, 1, &address);
+  if (status < 0) return io_error_push(L, status, "%s", lua_tostring(L, 1));
+  Network *network = network_of(L);
+  lua_settop(L, 4);
+  Listener *listener = push_listener(L, 3);
   set_name(L, listener, &address);
-  status = start_listening(listener, uv, &address);
+  status = start_listening(listener, network, &address, lua_toboolean(L, 4));
   if (status < 0) return io_error_push(L, status, "%s", listener->name);
   if (address.any.sa_family != AF_UNIX) set_name(L, listener, &address);
   return 1;
 }
 
-/* Accepting. */
-
-/* Linux gives `accept` the errors of a connection that broke while it was pending. */
-static bool concerns_one_connection(int error) {
-  return error == EAGAIN || error == EINTR || error == ECONNABORTED || error == EPROTO ||
-         error == ENETDOWN || error == ENETUNREACH || error == EHOSTDOWN || error == EHOSTUNREACH;
+int listener_adopt(lua_State *L) {
+  int descriptor = (int)argument_integer(L, 1, 0, INT_MAX);
+  Network *network = network_of(L);
+  lua_settop(L, 2);
+  Listener *listener = push_listener(L, 2);
+  listener->name = "";
+  Address address;
+  int status = network->adopt(network, descriptor, &listener->socket);
+  if (status == UV_EINVAL)
+    return io_error_push_as(L, "EINVAL", "descriptor %d: the socket is not listening", descriptor);
+  if (status == 0) status = network->local_address(listener->socket, &address);
+  if (status < 0) return io_error_push(L, status, "descriptor %d", descriptor);
+  socket_set_owner(listener->socket, on_pending, listener);
+  set_name(L, listener, &address);
+  return 1;
 }
 
+/* Accepting. */
+
 static int accept_into(Listener *listener, Stream *stream, Address *peer) {
-  Watch *watch = listener->watch;
-  int descriptor = accept4(watch->descriptor, &peer->any, &peer->size, SOCK_CLOEXEC);
-  if (descriptor < 0) {
-    int error = errno;
-    /* It fails for want of a descriptor even when no connection is pending. */
-    bool is_real = !concerns_one_connection(error) && watch_is_ready(watch, UV_READABLE);
-    return is_real ? -error : watch_await(watch, UV_READABLE);
-  }
-  int status = stream_attach_descriptor(stream, descriptor, DESCRIPTOR_SOCKET);
-  if (status < 0) close(descriptor);
-  return status;
+  Socket *accepted = NULL;
+  int status = listener->socket->network->accept(listener->socket, &accepted, peer);
+  if (status == UV_EAGAIN) return socket_await(listener->socket, UV_READABLE);
+  return status < 0 ? status : connection_attach(stream, accepted);
 }
 
 static int hand_over(lua_State *L, int self, Stream *stream, const Address *peer) {
@@ -133,10 +102,13 @@ static int hand_over(lua_State *L, int self, Stream *stream, const Address *peer
     stream_rename(L, accepted);
   }
   lua_setiuservalue(L, accepted, STREAM_HOST);
-  int status = 0;
-  if (lua_getiuservalue(L, self, LISTENER_TLS) != LUA_TNIL) status = tls_start(L, -1, stream, NULL);
-  lua_settop(L, accepted);
-  return status == 0 ? 1 : io_error_push(L, status, "%s", stream->name);
+  if (lua_getiuservalue(L, self, LISTENER_PREPARE) == LUA_TNIL) {
+    lua_settop(L, accepted);
+    return 1;
+  }
+  lua_pushvalue(L, accepted);
+  lua_call(L, 1, LUA_MULTRET);
+  return lua_gettop(L) - accepted;
 }
 
 /* The stream is made before the connection is accepted, so that no error can leak a descriptor. */
@@ -150,7 +122,7 @@ static int try_accept(lua_State *L, int self) {
   Listener *listener = lua_touserdata(L, self);
   if (listener_is_closed(listener)) return io_error_push_closed(L, listener->name, "listener");
   Stream *stream = lua_touserdata(L, -1);
-  Address peer = ADDRESS_ROOM;
+  Address peer;
   int status = accept_into(listener, stream, &peer);
   listener->has_failed = status < 0 && status != UV_EAGAIN;
   if (status == 0) return hand_over(L, self, stream, &peer);
@@ -183,8 +155,9 @@ static int method_accept(lua_State *L) {
 static int select_accept(lua_State *L, int index, Choice *choice) {
   static const WaitKind kind = {.name = "a connection", .source = SOURCE_PEER};
   Listener *listener = lua_touserdata(L, index);
-  if (!listener_is_closed(listener) && !watch_is_ready(listener->watch, UV_READABLE) &&
-      watch_await(listener->watch, UV_READABLE) == UV_EAGAIN)
+  Socket *socket = listener->socket;
+  if (socket != NULL && !socket->network->is_ready(socket, UV_READABLE) &&
+      socket_await(socket, UV_READABLE) == UV_EAGAIN)
     return select_wait(choice, &listener->acceptors, &kind, listener);
   push_stream(L, index);
   int results = try_accept(L, index);
@@ -194,9 +167,8 @@ static int select_accept(lua_State *L, int index, Choice *choice) {
 static int method_close(lua_State *L) {
   Listener *listener = object_check(L, SELF, &listener_type);
   if (!listener_is_closed(listener)) {
-    remove_file(listener);
-    watch_close(listener->watch);
-    listener->watch = NULL;
+    socket_close(listener->socket, SOCKET_CLOSE);
+    listener->socket = NULL;
     wait_wake_all(&listener->acceptors, 0);
     wait_wake_all(&listener->closing, 0);
   }
@@ -205,7 +177,7 @@ static int method_close(lua_State *L) {
 }
 
 static int index_field(lua_State *L) {
-  return net_index_port(L, ((Listener *)object_check(L, SELF, &listener_type))->port);
+  return address_index_port(L, ((Listener *)object_check(L, SELF, &listener_type))->port);
 }
 
 static int describe(lua_State *L) {

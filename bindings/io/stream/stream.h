@@ -116,9 +116,7 @@ void stream_rename(lua_State *L, int index);
 void stream_attach(Stream *stream, Transport *transport, const TransportKind *kind);
 
 typedef enum DescriptorKind {
-  DESCRIPTOR_SOCKET,     /* lull's alone, and made non-blocking */
-  DESCRIPTOR_CONNECTING, /* the same, and flushed once its `connect` has ended */
-  DESCRIPTOR_PIPE,       /* a pipe, FIFO or device that is lull's alone */
+  DESCRIPTOR_PIPE,  /* a pipe, FIFO or device that is lull's alone */
   DESCRIPTOR_SHARED /* a `dup` of a pipe, socket or terminal that others use: its flags are left as
                        they are, and it is read only while a task asks */
 } DescriptorKind;

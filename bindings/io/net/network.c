@@ -1,0 +1,30 @@
+#include "bindings/io/net/network.h"
+
+static const char network_key = 0;
+
+Network *network_find(lua_State *L) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &network_key);
+  Network *network = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  return network;
+}
+
+void network_use(lua_State *L, Network *network) {
+  lua_pushlightuserdata(L, network);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &network_key);
+}
+
+int network_open_bound(Network *network, int type, bool reuses_port, Address *address,
+                       Socket **result) {
+  Socket *socket = NULL;
+  int status = network->open(network, address->any.sa_family, type, &socket);
+  if (status < 0) return status;
+  if (reuses_port) status = network->set_option(socket, SOCKET_REUSE_PORT);
+  if (status == 0) status = network->bind(socket, address);
+  if (status == 0) status = network->local_address(socket, address);
+  if (status == 0)
+    *result = socket;
+  else
+    socket_close(socket, SOCKET_CLOSE);
+  return status;
+}

@@ -1,0 +1,89 @@
+/* The seam below lull.net: all that it asks of a network, as one table of functions. system.c fills
+ * it with the system's sockets, and a simulation can put another in its place.
+ *
+ * No function waits or touches Lua, except `resolve`. Errors are libuv's. A call that cannot finish
+ * yet gives UV_EAGAIN, and its caller then asks for an event with `await`. */
+#ifndef LULL_BINDINGS_IO_NET_NETWORK_H
+#define LULL_BINDINGS_IO_NET_NETWORK_H
+
+#include <sys/uio.h>
+
+#include "bindings/io/net/address.h"
+
+typedef struct Network Network;
+
+/* Called from the loop, never from a function below. `events` is UV_READABLE, UV_WRITABLE or both,
+ * and may not have been asked for. */
+typedef void SocketReady(void *owner, int events);
+
+/* The first member of a network's own struct for a socket. */
+typedef struct Socket {
+  Network *network;
+  int descriptor;     /* -1 if it is not the system's */
+  SocketReady *ready; /* NULL until socket_set_owner */
+  void *owner;
+} Socket;
+
+typedef enum SocketOption { SOCKET_REUSE_PORT } SocketOption;
+
+typedef enum SocketEnd {
+  SOCKET_CLOSE, /* the peer sees the end of input, or a reset if what it sent is unread */
+  SOCKET_RESET  /* what is unsent is dropped, and a TCP peer sees a reset */
+} SocketEnd;
+
+struct Network {
+  /* `family` is AF_INET, AF_INET6 or AF_UNIX, and `type` is SOCK_STREAM or SOCK_DGRAM. */
+  int (*open)(Network *network, int family, int type, Socket **result);
+  /* Takes over a listening socket that the process was given. */
+  int (*adopt)(Network *network, int descriptor, Socket **result);
+  /* Turns an option on. */
+  int (*set_option)(Socket *socket, SocketOption option);
+  /* A path is the socket's until it is closed. One that a dead server left behind is replaced. */
+  int (*bind)(Socket *socket, const Address *address);
+  int (*local_address)(Socket *socket, Address *address);
+  int (*listen)(Socket *socket);
+  int (*accept)(Socket *listener, Socket **result, Address *peer);
+  /* Gives -EINPROGRESS while that is so, or UV_EAGAIN if the backlog of a Unix socket is full.
+   * After the first, ask again with NULL for the address once the socket is writable. */
+  int (*connect)(Socket *socket, const Address *address);
+  /* Gives the count of bytes taken. `to` is NULL on a connection. */
+  ssize_t (*send)(Socket *socket, const struct iovec *pieces, int count, const Address *to);
+  /* Gives the count of bytes. `from` is NULL on a connection, where 0 is the end of input. */
+  ssize_t (*receive)(Socket *socket, char *into, size_t size, Address *from);
+  /* Ends the output. */
+  int (*shutdown)(Socket *socket);
+  /* Asks for one call of `ready` when `event` holds, even if it holds already. Gives UV_EAGAIN, for
+   * the caller to pass on, or another error. */
+  int (*await)(Socket *socket, int event);
+  /* Whether `event` holds now, or a call would fail at once. */
+  bool (*is_ready)(Socket *socket, int event);
+  /* Frees the socket. `ready` is not called again. */
+  void (*close)(Socket *socket, SocketEnd end);
+  /* net.resolve(host), which may wait. */
+  lua_CFunction resolve;
+};
+
+/* The network on which new sockets of this state are made, or NULL for the system's. */
+Network *network_find(lua_State *L);
+
+/* Sets that. The network must outlive its sockets, which stay on it. May raise. */
+void network_use(lua_State *L, Network *network);
+
+/* Makes a socket that is bound to `address`, and sets `address` to what it got. */
+int network_open_bound(Network *network, int type, bool reuses_port, Address *address,
+                       Socket **result);
+
+static inline void socket_set_owner(Socket *socket, SocketReady *ready, void *owner) {
+  socket->ready = ready;
+  socket->owner = owner;
+}
+
+static inline int socket_await(Socket *socket, int event) {
+  return socket->network->await(socket, event);
+}
+
+static inline void socket_close(Socket *socket, SocketEnd end) {
+  socket->network->close(socket, end);
+}
+
+#endif
