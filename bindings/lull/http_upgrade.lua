@@ -1,7 +1,6 @@
 --- How a handler takes over its connection. It returns `101, upgrade.new(fn), headers`; the server
---- then sends that head, calls `fn(stream)`, and closes the stream. Only lull's own modules can make
---- such a body.
-local getmetatable, setmetatable = getmetatable, setmetatable
+--- then sends that head, calls `fn(stream)`, and closes the stream. Only lull's own modules can
+--- make such a body.
 
 local upgrade = {}
 

@@ -77,8 +77,8 @@ static void idle(Loop *loop) {
     pass_at_real_speed(loop, deadline);
   else if (deadline == NEVER)
     sleep_until(loop, NEVER);
-  else if (stays_quiet(loop))
-    jump(loop, deadline);
+  else if (stays_quiet(loop) && timers_next_deadline(&loop->timers) == deadline)
+    jump(loop, deadline); /* not if a callback has just started an earlier timer */
 }
 
 static void run_due_work(Loop *loop) {
