@@ -11,6 +11,7 @@
 
 #include "runtime/base/report.h"
 #include "runtime/base/text.h"
+#include "runtime/diagnostics/output.h"
 #include "runtime/diagnostics/task_tree.h"
 #include "runtime/scheduler/wait.h"
 
@@ -37,17 +38,6 @@ struct Trace {
   char path[];
 };
 
-static bool write_all(int file, const char *bytes, size_t size) {
-  while (size > 0) {
-    ssize_t count = write(file, bytes, size);
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return false;
-    bytes += count;
-    size -= (size_t)count;
-  }
-  return true;
-}
-
 static bool write_buffer(Trace *trace, bool is_last) {
   size_t size = trace->used;
   trace->used = 0;
@@ -55,7 +45,7 @@ static bool write_buffer(Trace *trace, bool is_last) {
   memcpy(trace->buffer + size, CLOSING, CLOSING_SIZE);
   if (trace->is_regular && lseek(trace->file, trace->written, SEEK_SET) < 0) return false;
   bool closes = trace->is_regular || is_last;
-  if (!write_all(trace->file, trace->buffer, closes ? size + CLOSING_SIZE : size)) return false;
+  if (!output_write(trace->file, trace->buffer, closes ? size + CLOSING_SIZE : size)) return false;
   trace->written += (off_t)size;
   return true;
 }

@@ -30,16 +30,18 @@ static bool try_pause(Watchdog *self) {
   return false;
 }
 
+/* Returns how long the watchdog may sleep. */
 static Nanoseconds run_checks(Watchdog *self) {
-  Nanoseconds pause = NEVER;
+  Nanoseconds pause = NEVER, idle_pause = NEVER;
   pthread_mutex_lock(&self->lock);
   for (Link *link = self->checks.next; link != &self->checks; link = link->next) {
     Check *check = CONTAINER_OF(link, Check, link);
     Nanoseconds wanted = check->run(check, clock_real());
     if (wanted < pause) pause = wanted;
+    if (check->runs_while_idle && wanted < idle_pause) idle_pause = wanted;
   }
   pthread_mutex_unlock(&self->lock);
-  return pause == NEVER || try_pause(self) ? NEVER : pause;
+  return pause == idle_pause || try_pause(self) ? idle_pause : pause;
 }
 
 static void *run(void *argument) {
@@ -55,6 +57,8 @@ static void *run(void *argument) {
 void watchdog_wake(Watchdog *watchdog) {
   (void)sem_post(&watchdog->wakeup); /* fails only if it is going to wake anyway */
 }
+
+bool watchdog_is_loop_idle(const Watchdog *watchdog) { return watchdog->is_loop_idle; }
 
 static void on_idle(Instrument *instrument, Task *none) {
   (void)none;

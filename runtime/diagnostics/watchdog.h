@@ -11,6 +11,8 @@ typedef struct Check {
   /* Runs on the watchdog's thread: at first, when that is woken, and at the latest after the time
    * that it last returned, which may be NEVER. `now` is real. */
   Nanoseconds (*run)(struct Check *check, Nanoseconds now);
+  /* Without this, the check's time does not wake the watchdog while the loop is idle. */
+  bool runs_while_idle;
   Watchdog *watchdog;
   Link link;
 } Check;
@@ -26,6 +28,9 @@ void watchdog_remove(Check *check);
 
 /* From any thread, and safe in a signal handler. */
 void watchdog_wake(Watchdog *watchdog);
+
+/* Whether the loop is between EVENT_IDLE and EVENT_BUSY. From any thread. */
+bool watchdog_is_loop_idle(const Watchdog *watchdog);
 
 /* Raises the error for an errno value with which the watching could not be set up; or, for 0,
  * returns. */

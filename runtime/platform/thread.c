@@ -1,5 +1,6 @@
 #include "runtime/platform/thread.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -47,24 +48,44 @@ void thread_interrupt(pthread_t thread) {
   (void)pthread_kill(thread, SIGURG); /* fails only for a thread that has ended */
 }
 
-/* Linux delivers the signal of a CPU timer as the thread returns to its own code. Without a timer
- * there is no interrupt, and the next request tries again. */
-void thread_interrupt_when_running(InterruptTarget *target) {
+/* Linux delivers the signal of a CPU timer as the thread returns to its own code. */
+static int start_cpu_timer(InterruptTarget *target, Nanoseconds delay, Nanoseconds period) {
   struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
   event._sigev_un._tid = target->kernel_id;
   if (!target->has_cpu_timer && timer_create(target->cpu_clock, &event, &target->cpu_timer) != 0)
-    return;
+    return errno;
   target->has_cpu_timer = true;
-  /* With less, a running thread's timer could expire within this call, and signal at once. */
-  struct itimerspec soon = {.it_value.tv_nsec = MILLISECOND};
-  (void)timer_settime(target->cpu_timer, 0, &soon, NULL); /* its arguments are valid */
+  struct itimerspec setting = {.it_value = {delay / SECOND, delay % SECOND},
+                               .it_interval = {period / SECOND, period % SECOND}};
+  return timer_settime(target->cpu_timer, 0, &setting, NULL) == 0 ? 0 : errno;
 }
 
-static Nanoseconds cpu_time(const InterruptTarget *target) {
+static bool is_cpu_timer_running(const InterruptTarget *target) {
+  struct itimerspec left;
+  return target->has_cpu_timer && timer_gettime(target->cpu_timer, &left) == 0 &&
+         left.it_value.tv_nsec != 0;
+}
+
+/* A running timer is left alone, or frequent requests would put it off for ever. With a shorter
+ * delay it could expire while it is being set, and signal at once. If there is no timer to be had,
+ * the next request tries again. */
+void thread_interrupt_when_running(InterruptTarget *target) {
+  if (!is_cpu_timer_running(target)) (void)start_cpu_timer(target, MILLISECOND, 0);
+}
+
+int thread_interrupt_periodically(InterruptTarget *target, Nanoseconds period) {
+  return start_cpu_timer(target, period, period);
+}
+
+static Nanoseconds read_clock(clockid_t clock) {
   struct timespec time = {0, 0};
-  (void)clock_gettime(target->cpu_clock, &time); /* fails only for a thread that has ended */
+  (void)clock_gettime(clock, &time); /* fails only for a thread that has ended */
   return time.tv_sec * SECOND + time.tv_nsec;
 }
+
+Nanoseconds thread_own_cpu_time(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+Nanoseconds thread_cpu_time(const InterruptTarget *target) { return read_clock(target->cpu_clock); }
 
 /* Tells a thread that waits for a processor from one that is blocked, where /proc can. */
 static bool is_runnable(const InterruptTarget *target) {
@@ -78,8 +99,8 @@ static bool is_runnable(const InterruptTarget *target) {
 }
 
 bool thread_is_asleep(const InterruptTarget *target) {
-  Nanoseconds used = cpu_time(target);
-  if (is_runnable(target)) return false;
+  Nanoseconds used = thread_cpu_time(target);
+  if (thread_cpu_time(target) != used || is_runnable(target)) return false;
   Nanoseconds begun = clock_real();
-  return cpu_time(target) == used && clock_real() - begun < QUICK_READING;
+  return thread_cpu_time(target) == used && clock_real() - begun < QUICK_READING;
 }

@@ -40,6 +40,15 @@ void thread_interrupt(pthread_t thread);
  * kernel: so never while it is in a system call. One thread at a time may ask. */
 void thread_interrupt_when_running(InterruptTarget *target);
 
+/* The same, again after each `period` that the thread has run. Use a target for only one of the
+ * two. Returns 0 or an errno value. */
+int thread_interrupt_periodically(InterruptTarget *target, Nanoseconds period);
+
+/* The processor time that the calling thread has used, or the target. Each is a system call, and is
+ * safe in a signal handler. */
+Nanoseconds thread_own_cpu_time(void);
+Nanoseconds thread_cpu_time(const InterruptTarget *target);
+
 /* Whether the thread is blocked in the kernel at the moment when this returns. In doubt, false. */
 bool thread_is_asleep(const InterruptTarget *target);
 
