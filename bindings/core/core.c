@@ -55,14 +55,26 @@ static int live_tasks(lua_State *L) {
   return 1;
 }
 
+/* From 0 up to 1. It follows the run's seed, and leaves the script's math.random alone. */
+static int random_fraction(lua_State *L) {
+  lua_pushnumber(L, (lua_Number)(loop_random(loop_of(L)) >> 11) * 0x1p-53);
+  return 1;
+}
+
 int open_core(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"misuse", misuse},           {"check_can_wait", check_can_wait},
-      {"is_callable", is_callable}, {"call", function_call},
-      {"definition", definition},   {"outcome", outcome},
-      {"is_daemon", is_daemon},     {"is_cancelled", is_cancelled},
-      {"live_tasks", live_tasks},   {"job_group", groups_call_for_jobs},
-      {"join_set", join_set_new},   {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"misuse", misuse},
+                                       {"check_can_wait", check_can_wait},
+                                       {"is_callable", is_callable},
+                                       {"call", function_call},
+                                       {"definition", definition},
+                                       {"outcome", outcome},
+                                       {"is_daemon", is_daemon},
+                                       {"is_cancelled", is_cancelled},
+                                       {"live_tasks", live_tasks},
+                                       {"job_group", groups_call_for_jobs},
+                                       {"join_set", join_set_new},
+                                       {"random", random_fraction},
+                                       {NULL, NULL}};
   luaL_newlibtable(L, functions);
   functions_register(L, functions);
   return 1;

@@ -62,7 +62,7 @@ local function run(options, fn, ...)
       return table.unpack(outcome, 2, outcome.n)
     end
     delay = math.min(delay, options.max_delay)
-    lull.sleep(delay * (1 - JITTER * math.random()))
+    lull.sleep(delay * (1 - JITTER * core.random()))
     delay = delay * 2.0
   end
   return core.call(fn, ...)

@@ -48,6 +48,15 @@ LoopCounts loop_count(const Loop *loop);
 /* A stack for code that has no `L` at hand. It must be left empty. */
 static inline lua_State *loop_scratch(const Loop *loop) { return loop->scratch; }
 
+/* Random bits, from the run's seed if it has one. SplitMix64 gives the same sequence on every
+ * platform. */
+static inline uint64_t loop_random(Loop *loop) {
+  uint64_t mixed = loop->random += 0x9E3779B97F4A7C15U;
+  mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9U;
+  mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EBU;
+  return mixed ^ (mixed >> 31);
+}
+
 /* Time. */
 
 static inline Clock *loop_clock(Loop *loop) { return &loop->clock; }

@@ -1,12 +1,6 @@
 #include "runtime/scheduler/ready.h"
 
-/* SplitMix64: the same sequence for a seed on every platform. */
-static uint64_t next_random(Loop *loop) {
-  uint64_t mixed = loop->random += 0x9E3779B97F4A7C15U;
-  mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9U;
-  mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EBU;
-  return mixed ^ (mixed >> 31);
-}
+#include "runtime/scheduler/loop.h"
 
 static Task *take_first(Task **list) {
   Task *task = *list;
@@ -23,7 +17,7 @@ static Task *shuffle(Loop *loop, Task **source, size_t count) {
   Task *right = shuffle(loop, source, count - left_count);
   Task *first = NULL;
   for (Task **end = &first; count > 0; count--) {
-    bool from_left = next_random(loop) % count < left_count;
+    bool from_left = loop_random(loop) % count < left_count;
     left_count -= from_left;
     loop->last_ready = *end = take_first(from_left ? &left : &right);
     end = &loop->last_ready->next_ready;

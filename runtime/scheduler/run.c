@@ -8,7 +8,7 @@ void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
   loop_open_io(L, loop);
   loop->host = L;
   loop->options = *options;
-  loop->random = (uint64_t)options->seed;
+  loop->random = (uint64_t)(options->seeded ? options->seed : clock_real());
   loop->switches = 0;
   loop->spawned = 0;
   loop->reports.fatal_count = 0;

@@ -208,7 +208,7 @@ struct Loop {
   Timers timers;
 
   LoopOptions options;
-  uint64_t random;       /* the state of the shuffle */
+  uint64_t random;       /* the state of loop_random */
   Group *root;           /* the outermost run; NULL while stopped */
   Scope *foreground;     /* if set, a deadlock cancels this scope alone: a line at the prompt */
   uint32_t daemon_jumps; /* jumps of virtual time since any but a daemon ran */

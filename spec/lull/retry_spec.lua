@@ -63,6 +63,14 @@ describe("lull.retry #virtual", function()
     assert.are_not.same(one, other)
   end)
 
+  it("leaves the sequence of math.random alone", function()
+    math.randomseed(7)
+    local expected = math.random(0)
+    math.randomseed(7)
+    pauses_of {}
+    assert.equal(expected, math.random(0))
+  end)
+
   it("asks `when` about each failure", function()
     local asked, problem = {}, { code = "EBUSY" }
     local function when(err, code)
