@@ -59,11 +59,13 @@ lull_optional(SQLITE sqlite3 "lull.sqlite" libsqlite3-dev libsqlite3-0)
 lull_optional(EDIT libedit "line editing" libedit-dev libedit2)
 
 file(GLOB_RECURSE lua_sources CONFIGURE_DEPENDS bindings/lull/*.lua)
+file(GLOB_RECURSE lua_types CONFIGURE_DEPENDS bindings/types/*.lua)
 add_custom_command(
   OUTPUT embedded.c
-  COMMAND ${LUA_PROGRAM} ${PROJECT_SOURCE_DIR}/scripts/embed.lua embedded.c
+  COMMAND ${LUA_PROGRAM} scripts/embed.lua ${PROJECT_BINARY_DIR}/embedded.c
           ${PROJECT_SOURCE_DIR}/bindings/lull ${lua_sources}
-  DEPENDS scripts/embed.lua ${lua_sources}
+  DEPENDS scripts/embed.lua scripts/help.lua scripts/annotations.lua ${lua_sources} ${lua_types}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c bindings/core/*.c bindings/workers/*.c

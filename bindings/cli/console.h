@@ -1,10 +1,10 @@
-/* The line editor as an object for the REPL's Lua code: see bindings/lull/repl/input.lua. */
+/* What `--console` and `--attach` need beyond lull's public calls: see bindings/lull/repl. */
 #ifndef LULL_BINDINGS_CLI_CONSOLE_H
 #define LULL_BINDINGS_CLI_CONSOLE_H
 
 #include <lua.h>
 
-/* A Lua function: returns the console, or raises an error that says why there is none. */
-int console_open(lua_State *L);
+/* Adds the functions to the table on top of the stack. */
+void console_register(lua_State *L);
 
 #endif

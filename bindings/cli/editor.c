@@ -17,6 +17,12 @@
 #define HISTORY_SIZE 2000
 #define DEFAULT_COLUMNS 80
 
+/* Bracketed paste: once asked, the terminal puts these marks around what is pasted. */
+#define MARK_PASTES "\033[?2004h"
+#define UNMARK_PASTES "\033[?2004l"
+#define PASTE_START "\033[200~"
+#define PASTE_END L"\033[201~"
+
 typedef enum Command {
   COMMAND_QUIT,
   COMMAND_READ,
@@ -133,6 +139,7 @@ static void abandon(Editor *editor) {
 static void enter_edit_modes(Editor *editor) {
   tcgetattr(STDIN_FILENO, &editor->modes);
   editor->libedit->el_set(editor->line, EL_PREP_TERM, 1);
+  redirect_write(&editor->redirect, MARK_PASTES);
   struct termios modes;
   if (tcgetattr(STDIN_FILENO, &modes) != 0) return;
   modes.c_cc[VSUSP] = _POSIX_VDISABLE;
@@ -141,6 +148,7 @@ static void enter_edit_modes(Editor *editor) {
 
 /* libedit's idea of the ordinary modes is not quite the user's. */
 static void leave_edit_modes(Editor *editor) {
+  redirect_write(&editor->redirect, UNMARK_PASTES);
   editor->libedit->el_set(editor->line, EL_PREP_TERM, 0);
   tcsetattr(STDIN_FILENO, TCSANOW, &editor->modes);
 }
@@ -215,6 +223,32 @@ static int on_key_wanted(EditLine *line, wchar_t *character) {
   return -1;
 }
 
+static bool has_paste_ended(const Editor *editor) {
+  const LineInfoW *line = editor->libedit->el_wline(editor->line);
+  size_t size = wcslen(PASTE_END);
+  return (size_t)(line->cursor - line->buffer) >= size &&
+         wmemcmp(line->cursor - size, PASTE_END, size) == 0;
+}
+
+/* Inserts a paste as text. As in Lua, CR, LF, or the two in either order make one line break. */
+static unsigned char on_paste(EditLine *line, wint_t key) {
+  (void)key;
+  const Libedit *libedit = this_editor->libedit;
+  wchar_t character, rest_of_break = 0;
+  while (on_key_wanted(line, &character) == 1) {
+    bool is_skipped = character == rest_of_break || character == 0;
+    bool is_break = !is_skipped && (character == L'\r' || character == L'\n');
+    rest_of_break = is_break ? L'\r' + L'\n' - character : 0;
+    if (is_skipped) continue;
+    if (libedit->el_winsertstr(line, (wchar_t[]){is_break ? L'\n' : character, 0}) != 0)
+      return CC_FATAL;
+    if (!has_paste_ended(this_editor)) continue;
+    libedit->el_deletestr(line, (int)wcslen(PASTE_END));
+    return CC_REFRESH;
+  }
+  return CC_NORM;
+}
+
 static const char *on_prompt_wanted(EditLine *line) {
   (void)line;
   return this_editor->prompt;
@@ -236,10 +270,13 @@ static void configure(Editor *editor) {
   libedit->el_wset(line, EL_GETCFN, on_key_wanted);
   libedit->el_wset(line, EL_ADDFN, L"lull-complete", L"Complete a name", on_tab);
   libedit->el_wset(line, EL_ADDFN, L"lull-suspend", L"Stop the process", on_suspend);
+  libedit->el_wset(line, EL_ADDFN, L"lull-paste", L"Insert pasted text", on_paste);
   for (size_t index = 0; index < sizeof bindings / sizeof *bindings; index++) {
     libedit->el_set(line, EL_BIND, bindings[index][0], bindings[index][1], NULL);
   }
   libedit->el_source(line, NULL);
+  /* After ~/.editrc, whose choice of vi's keys would undo it. */
+  libedit->el_set(line, EL_BIND, PASTE_START, "lull-paste", NULL);
 }
 
 static void read_line(Editor *editor) {
@@ -257,7 +294,8 @@ static void read_line(Editor *editor) {
     redirect_write(&editor->redirect, "\n");
     give_answer(editor, ANSWER_END, "", 0);
   } else {
-    give_answer(editor, ANSWER_LINE, text, strcspn(text, "\n"));
+    size_t length = strlen(text);
+    give_answer(editor, ANSWER_LINE, text, length - (length > 0 && text[length - 1] == '\n'));
   }
 }
 

@@ -19,7 +19,8 @@
 /* clang-format off */
 #define LIBEDIT_FUNCTIONS(X)                                                                       \
   X(el_init) X(el_end) X(el_source) X(el_set) X(el_wset) X(el_gets) X(el_line)                     \
-  X(el_wline) X(el_cursor) X(el_insertstr) X(el_resize) X(history_init) X(history_end) X(history)
+  X(el_wline) X(el_cursor) X(el_insertstr) X(el_winsertstr) X(el_deletestr)                    \
+  X(el_resize) X(history_init) X(history_end) X(history)
 /* clang-format on */
 
 typedef struct Libedit {

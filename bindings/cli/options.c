@@ -27,6 +27,8 @@ static const Flag known_flags[] = {
     {.kind = FLAG_STRICT, .name = "--strict"},
     {.kind = FLAG_TIMELINE, .name = "--timeline"},
     {.kind = FLAG_TRACE, .name = "--trace", .takes_value = true},
+    {.kind = FLAG_CONSOLE, .name = "--console", .takes_value = true},
+    {.kind = FLAG_ATTACH, .name = "--attach", .takes_value = true},
     {.kind = FLAG_HELP, .name = "-h"},
     {.kind = FLAG_HELP, .name = "--help"},
 };
@@ -53,6 +55,9 @@ void options_print_help(void) {
         "  --strict        exit with 1 if anything was reported: a lost error, a stall\n"
         "  --timeline      at exit, chart what each task did when\n"
         "  --trace FILE    write the same as Chrome trace JSON, for Perfetto\n"
+        "\n"
+        "  --console PATH  offer the REPL inside the running script, on a Unix socket\n"
+        "  --attach PATH   connect to such a console\n"
         "\n"
         "Exit status: 0; 1 after an error or a deadlock; 2 for bad usage; 130 and 143\n"
         "after SIGINT and SIGTERM.\n",
@@ -117,7 +122,7 @@ static bool parse_duration(const char *text, Nanoseconds *result) {
 }
 
 /* `lull --trace script.lua` would otherwise overwrite the script. */
-static bool is_trace_path(const char *path) {
+static bool is_output_path(const char *path) {
   const char *extension = strrchr(path, '.');
   return *path != '\0' && (extension == NULL || strcmp(extension, ".lua") != 0);
 }
@@ -135,7 +140,13 @@ static bool apply_value(const Flag *flag, Options *options) {
            refuse_value(flag, "0 or more seconds");
   case FLAG_TRACE:
     options->run.diagnostics.trace = flag->value;
-    return is_trace_path(flag->value) || refuse_value(flag, "a JSON file to write");
+    return is_output_path(flag->value) || refuse_value(flag, "a JSON file to write");
+  case FLAG_CONSOLE:
+    options->console = flag->value;
+    return is_output_path(flag->value) || refuse_value(flag, "a path for its socket");
+  case FLAG_ATTACH:
+    options->attach = flag->value;
+    return *flag->value != '\0' || refuse_value(flag, "the path of a console's socket");
   default: options->has_steps = true; return true;
   }
 }
@@ -164,7 +175,15 @@ static void find_script(Options *options, int position) {
   if (words[position] != NULL) options->script = position;
 }
 
+/* The prompt's own loop runs no code of the user's, so there is no stall to report. */
+static bool check_attaching(Options *options, int flag_count) {
+  options->run.diagnostics.slow = 0;
+  return (flag_count == 1 && options->script == 0) ||
+         refuse("'--attach' takes no script and no other option");
+}
+
 static bool check_exploring(const Options *options) {
+  if (options->console != NULL) return refuse("'--explore' cannot offer a '--console'");
   if (options->run.loop.seeded) return refuse("'--explore' chooses the seeds: leave out '--seed'");
   if (options->interactive || options->from_stdin) {
     return refuse("'--explore' needs a script file or '-e', and no '-i'");
@@ -178,12 +197,14 @@ bool options_parse(char **words, Options *options) {
   *options = (Options){.words = words, .run = RUN_DEFAULT_OPTIONS};
   int position = words[0] == NULL ? 0 : 1;
   bool has_code = false;
-  for (Flag flag; options_next_flag(words, &position, &flag);) {
+  int flag_count = 0;
+  for (Flag flag; options_next_flag(words, &position, &flag); flag_count++) {
     if (!apply_flag(&flag, options)) return false;
     if (options->help) return true;
     has_code = has_code || flag.kind == FLAG_EXECUTE;
   }
   find_script(options, position);
+  if (options->attach != NULL) return check_attaching(options, flag_count);
   if (options->script == 0 && !has_code && !options->version) {
     options->interactive = options->version = isatty(STDIN_FILENO);
     options->from_stdin = !options->interactive;

@@ -20,6 +20,8 @@ typedef enum FlagKind {
   FLAG_STRICT,
   FLAG_TIMELINE,
   FLAG_TRACE,
+  FLAG_CONSOLE,
+  FLAG_ATTACH,
   FLAG_HELP,
   FLAG_UNKNOWN
 } FlagKind;
@@ -36,7 +38,8 @@ typedef struct Options {
   int script;     /* the position of the script among them, or 0 */
   bool has_steps; /* -e, -l or -W, which take effect in order before the script */
   bool from_stdin, interactive, version, help, ignore_environment;
-  lua_Integer explore; /* how many seeds, or 0 */
+  const char *console, *attach; /* the path of a socket, or NULL */
+  lua_Integer explore;          /* how many seeds, or 0 */
   RunOptions run;
 } Options;
 

@@ -162,7 +162,15 @@ static int run_protected(lua_State *L) {
     search_beside(L, options->words[options->script]);
   }
   lua_settop(L, 1);
-  push_main(L, options);
+  if (options->attach != NULL) {
+    repl_push_attach(L, options->attach);
+  } else {
+    push_main(L, options);
+  }
+  if (options->console != NULL) {
+    repl_open_console(L, options->console);
+    lua_insert(L, 2);
+  }
   Loop *loop = loop_find(L);
   run_outermost(L, loop, &options->run, 2);
   lua_pushinteger(L, loop_exit_status(loop) < 0 ? EXIT_SUCCESS : loop_exit_status(loop));

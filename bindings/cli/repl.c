@@ -1,14 +1,16 @@
 /* What the REPL needs beyond lull's public calls. */
 #include "bindings/cli/repl.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "bindings/cli/console.h"
-#include "bindings/cli/ending.h"
+#include "bindings/cli/terminal.h"
 #include "bindings/core/arguments.h"
 #include "bindings/core/tasks.h"
 #include "bindings/modules.h"
+#include "runtime/base/report.h"
 #include "runtime/diagnostics/interrupt.h"
 
 static const char foreground_key;
@@ -24,25 +26,6 @@ static int set_foreground(lua_State *L) {
   return 0;
 }
 
-static int finish_attempt(lua_State *L, int status, lua_KContext context) {
-  (void)context;
-  if (status == LUA_OK || status == LUA_YIELD) return lua_gettop(L) - 1;
-  failure_resolve(L, 1);
-  failure_push_error(L, lua_gettop(L));
-  if (failure_is_cancellation(L, loop_of(L), -1)) return lua_error(L);
-  lua_pop(L, 1);
-  ending_print(L);
-  return 0;
-}
-
-/* Calls a function with arguments, and returns its results or prints its error. A cancellation
- * passes through. */
-static int attempt(lua_State *L) {
-  failure_push_handler(L, true);
-  lua_insert(L, 1);
-  return finish_attempt(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, 0, finish_attempt), 0);
-}
-
 static int is_terminal(lua_State *L) {
   lua_pushboolean(L, isatty(STDIN_FILENO) && isatty(STDOUT_FILENO));
   return 1;
@@ -54,12 +37,35 @@ static int make_private_folder(lua_State *L) {
   return luaL_fileresult(L, mkdir(path, S_IRWXU) == 0, path);
 }
 
-void repl_push(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"set_foreground", set_foreground}, {"attempt", attempt},
-      {"is_terminal", is_terminal},       {"make_private_folder", make_private_folder},
-      {"open_console", console_open},     {NULL, NULL}};
-  module_import(L, "repl.session");
+/* Pushes a function of one of the REPL's modules, and the table of functions in C that it takes. */
+static void push_entry(lua_State *L, const char *module, const char *name) {
+  static const luaL_Reg functions[] = {{"set_foreground", set_foreground},
+                                       {"is_terminal", is_terminal},
+                                       {"make_private_folder", make_private_folder},
+                                       {"open_terminal", terminal_open},
+                                       {NULL, NULL}};
+  module_import(L, module);
+  lua_getfield(L, -1, name);
+  lua_remove(L, -2);
   lua_newtable(L);
   functions_register(L, functions);
+  console_register(L);
+}
+
+void repl_push(lua_State *L) { push_entry(L, "repl.session", "start"); }
+
+void repl_push_attach(lua_State *L, const char *path) {
+  push_entry(L, "repl.attach", "start");
+  lua_pushstring(L, path);
+}
+
+void repl_open_console(lua_State *L, const char *path) {
+  push_entry(L, "repl.console", "open");
+  lua_pushstring(L, path);
+  lua_call(L, 2, 2);
+  if (lua_isnil(L, -2)) {
+    report("cannot open the console: %s", lua_tostring(L, -1));
+    loop_exit(loop_find(L), EXIT_FAILURE);
+  }
+  lua_pop(L, 1);
 }

@@ -92,6 +92,35 @@ describe("the REPL", function()
     assert.matches("unknown command '.nope'", errors, 1, true)
   end)
 
+  it("keeps the last result in _, which is no global", function()
+    assert.equal(
+      "2\t3\n20\n21\tnil",
+      (converse("2, 3", "x = 1", "_ * 10", "error()", "_ + 1, _G._"))
+    )
+    assert.equal("1\n1", (converse("local _ <close> = nil", "_, x = 5, 6", "1", "_")))
+  end)
+
+  it("leaves a global _ alone", function()
+    assert.equal("1\n2\nmine\n3\n3", (converse("1", "_ = 'mine'", "2", "_", "_ = nil", "3", "_")))
+  end)
+
+  it("describes a call, a module or a type from its annotations", function()
+    for topic, pattern in pairs {
+      ["lull.queue"] = "^lull.queue%(maxsize%)\n  A new queue.*returns queue.*order%?: ",
+      ["queue()"] = "^lull.queue%(",
+      ["Queue:get"] = "^Queue:get%(%)\n  Takes an item",
+      ["queue:get"] = "^Queue:get",
+      ["q:put"] = "^Queue:put",
+      ["fs.open"] = "^fs.open%(",
+      ["lull.net"] = "^lull.net\n.*Calls: .*connect",
+      ["lull.version"] = "version: string",
+    } do
+      assert.matches(pattern, (converse("local q = lull.queue()", ".help " .. topic)))
+    end
+    local _, errors = converse(".help lull.gath", ".help %[")
+    assert.matches("try .help lull.gather, lull.gather_settled\n.*no help on '%%%['", errors)
+  end)
+
   describe("keeps a local", function()
     it("for later lines, and out of the globals", function()
       assert.equal("1\t2\tnil", (converse("local x, y = 1, 2", "x, y, _G.x")))

@@ -10,6 +10,13 @@ local function open_repl(line)
   return terminal
 end
 
+-- As a terminal does it: with CR for LF, and with marks only if the program has asked for them.
+local function paste(terminal, text)
+  command.write_file(terminal.folder / "clipboard", text)
+  terminal:tmux("load-buffer", terminal.folder / "clipboard")
+  terminal:tmux("paste-buffer", "-p")
+end
+
 -- Starts a task that runs `code` each time that the returned function is called.
 local function on_cue(terminal, code)
   terminal:enter "cue = os.getenv 'HOME' .. '/cue'"
@@ -34,6 +41,66 @@ describe("the REPL on a terminal", function()
     local terminal <close> = open_repl()
     terminal:type "function f()\r\treturn 6 * 7\rend\rf()\r"
     terminal:expect "42\n>$"
+  end)
+
+  it("takes a paste whole and as written, and runs it on Enter", function()
+    local terminal <close> = open_repl()
+    paste(terminal, "text = [[é\n\tb\n\n]]\nprint(#text, text:byte(3, -1))\n")
+    assert.no.matches("10", terminal:expect "%-1%)%)$")
+    terminal:press "Enter"
+    terminal:expect "\n7%s+10%s+9%s+98%s+10%s+10\n>$"
+  end)
+
+  it("takes a paste with CRLF into the middle of a line", function()
+    local terminal <close> = open_repl()
+    terminal:type "#[[]]\2\2\27[200~a\r\n\r\nb\27[201~c\r"
+    terminal:expect "\n5\n>$"
+  end)
+
+  it("takes a paste that is longer than the screen", function()
+    local terminal <close> = open_repl()
+    paste(terminal, "n = 0\n" .. ("\tn = n + 1 -- a line\n"):rep(2000) .. "print('n is ' .. n)")
+    terminal:press "Enter"
+    terminal:expect "\nn is 2000\n>$"
+  end)
+
+  it("drops a paste that never ends on Ctrl-C, and asks for marks only at the prompt", function()
+    local terminal <close> = open_repl(lull .. " --slow 0")
+    terminal:type "1 +\27[200~"
+    terminal:expect "> 1 %+$"
+    terminal:press "C-c"
+    terminal:expect "%^C\n>$"
+    terminal:type "print 'go' print(#io.read())\r"
+    terminal:expect "\ngo$"
+    paste(terminal, "abc\n")
+    terminal:expect "\n3\n>$"
+  end)
+
+  it("brings a paste back from the history as one entry, also in a later session", function()
+    local terminal <close> = open_repl(lull .. "; " .. lull)
+    paste(terminal, "print(\n\n\t6 * 7)")
+    terminal:press "Enter"
+    terminal:expect "\n42\n>$"
+    terminal:press("Up", "Enter")
+    terminal:expect "\n42\n.*\n42\n>$"
+    terminal:press "C-d"
+    terminal:expect "leave.*leave.\n>$"
+    terminal:press("Up", "Enter")
+    terminal:expect "leave.*leave.\n> print%(\n\n +6 %* 7%)\n42\n>$"
+    local history = command.read_file(terminal.folder / "state/lull/history")
+    assert.equal("print(\n\f\n\f\t6 * 7)\n", history)
+  end)
+
+  it("loads a history of plain lines whole, whatever they hold", function()
+    local entries = { "'a\\nb\\\\'", "x = 'c\\", "  -- indented", "#'é'", "do", "end" }
+    local text = table.concat(entries, "\n") .. "\n"
+    local prepare = "mkdir -p ~/state/lull; printf %%s %s >~/state/lull/history; "
+    local terminal <close> = open_repl(prepare:format(command.quote(text)) .. lull)
+    for index = #entries, 1, -1 do
+      terminal:press "Up"
+      terminal:expect("leave.\n> " .. entries[index]:gsub("%p", "%%%0") .. "$")
+    end
+    assert.equal(text, command.read_file(terminal.folder / "state/lull/history"))
   end)
 
   it("prints a task's output above the line being typed, however long that is", function()

@@ -1,7 +1,6 @@
 --- What Tab does. It only looks into tables, and never runs the program's code.
 local import = ...
 local scope = import "repl.scope"
-local debug, math, next, rawget, table, type = debug, math, next, rawget, table, type
 
 local MOST_LISTED = 200
 local KEYWORDS = [[and break do else elseif end false for function goto if in local nil not or
@@ -27,20 +26,22 @@ local function members_of(value)
   return members
 end
 
+---@param locals repl.Locals
 ---@return repl.Members
-local function visible_names()
+local function visible_names(locals)
   local members = members_of(_G)
-  for name, box in next, scope.locals() do
-    members[name] = box
+  for name, closure in next, locals do
+    members[name] = { value = closure() }
   end
   return members
 end
 
 --- The names that can follow `path`, such as "lull." or "q:".
+---@param locals repl.Locals
 ---@param path string
 ---@return repl.Members
-local function members_after(path)
-  local members = visible_names()
+local function members_after(locals, path)
+  local members = visible_names(locals)
   for name in path:gmatch "([^.:]*)[.:]" do
     members = members_of(members[name] and members[name].value)
   end
@@ -92,15 +93,16 @@ end
 
 --- Returns the text to insert after `text`, and the choices to show if there is none.
 ---@param text string
+---@param locals repl.Locals
 ---@param commands table<string, function>
 ---@param columns integer
 ---@return string insertion
 ---@return string listing
-return function(text, commands, columns)
+return function(text, locals, commands, columns)
   local path, stem = split(text)
   if path == "" and stem == "" and not text:find "%S$" then return "  ", "" end
   local names = {}
-  for name in next, text:find "^%s*%.%a*$" and commands or members_after(path) do
+  for name in next, text:find "^%s*%.%a*$" and commands or members_after(locals, path) do
     if name:sub(1, #stem) == stem then names[#names + 1] = name end
   end
   if #names == 0 then return "", "" end

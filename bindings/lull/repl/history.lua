@@ -1,9 +1,12 @@
---- The history file: UTF-8 text with one line for each line typed, oldest first. Lines are appended
---- as they are typed, so sessions side by side lose nothing of one another's.
+--- The history file: UTF-8 text with one line for each line typed, oldest first. Entries are
+--- appended as they are typed, so sessions side by side lose nothing of one another's.
+---
+--- A pasted block is one entry of several lines, and each line after its first begins with a form
+--- feed. No typed line does, since that key clears the screen, so nothing else needs an escape.
 local open, stderr = io.open, io.stderr
 
---- A file that has grown to twice this many lines is cut back when a session starts.
-local KEPT_LINES = 1000
+--- A file that has grown to twice this many entries is cut back when a session starts.
+local KEPT_ENTRIES = 1000
 
 local history = {}
 
@@ -17,14 +20,22 @@ end
 
 ---@param path string
 ---@return string[]
-local function read_lines(path)
+local function read_entries(path)
   local file <close> = open(path, "rb")
   local text = file and file:read "a" or ""
-  local lines = {}
-  for line in text:gsub("^\u{FEFF}", ""):gmatch "[^\r\n]+" do
-    if utf8.len(line) then lines[#lines + 1] = line end
+  -- Once each line ends in LF, a CR is free to stand for the line breaks inside an entry.
+  text = text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n"):gsub("\n\f", "\r")
+  local entries = {}
+  for entry in text:gmatch "[^\n]+" do
+    if utf8.len(entry) then entries[#entries + 1] = entry:gsub("\r", "\n") end
   end
-  return lines
+  return entries
+end
+
+---@param entry string
+---@return string
+local function encode(entry)
+  return entry:gsub("^\f+", ""):gsub("\n", "\n\f") .. "\n"
 end
 
 ---@param path string
@@ -42,13 +53,16 @@ local function write(path, mode, text)
 end
 
 ---@param path string
----@param lines string[]
+---@param entries string[]
 ---@return string[]
-local function cut_back(path, lines)
-  if #lines < 2 * KEPT_LINES then return lines end
-  local kept = table.move(lines, #lines - KEPT_LINES + 1, #lines, 1, {})
+local function cut_back(path, entries)
+  if #entries < 2 * KEPT_ENTRIES then return entries end
+  local kept, texts = table.move(entries, #entries - KEPT_ENTRIES + 1, #entries, 1, {}), {}
+  for index = 1, #kept do
+    texts[index] = encode(kept[index])
+  end
   local fresh = path .. ".new"
-  if not (write(fresh, "wb", table.concat(kept, "\n") .. "\n") and os.rename(fresh, path)) then
+  if not (write(fresh, "wb", table.concat(texts)) and os.rename(fresh, path)) then
     os.remove(fresh)
   end
   return kept
@@ -62,10 +76,10 @@ local function is_unterminated(path)
   return file ~= nil and file:seek("end", -1) ~= nil and file:read(1) ~= "\n"
 end
 
---- Returns the lines of earlier sessions, and a function that records one more.
+--- Returns the entries of earlier sessions, and a function that records one more.
 ---@param make_folder fun(path: string)
 ---@return string[]
----@return fun(line: string)
+---@return fun(entry: string)
 function history.open(make_folder)
   local folder = find_folder()
   if not folder then
@@ -75,14 +89,14 @@ function history.open(make_folder)
   for after in path:gmatch "[^/]()/" do
     make_folder(path:sub(1, after - 1))
   end
-  local function record(line)
+  local function record(entry)
     local written, message =
-      write(path, "ab", (is_unterminated(path) and "\n" or "") .. line .. "\n")
+      write(path, "ab", (is_unterminated(path) and "\n" or "") .. encode(entry))
     if written or warned then return end
     warned = true
     stderr:write("lull: cannot keep the history: ", message, "\n")
   end
-  return cut_back(path, read_lines(path)), record
+  return cut_back(path, read_entries(path)), record
 end
 
 return history

@@ -2,14 +2,13 @@
 ---
 --- A local that outlives its line is kept as a closure whose one upvalue it is. Later lines join
 --- their own upvalue to that one, so they and every earlier function share a single variable.
-local debug, ipairs, load, next, table = debug, ipairs, load, next, table
 
 local CHUNK_NAME = "=stdin"
 
 local scope = {}
 
----@type table<string, function>
-local locals = {}
+--- The locals of one session, by name. Each is a closure that returns the variable.
+---@alias repl.Locals table<string, function>
 
 ---@param word string
 ---@return boolean
@@ -17,14 +16,15 @@ function scope.is_name(word)
   return word:find "^[%a_][%w_]*$" ~= nil and load("local " .. word) ~= nil
 end
 
---- The session's locals, by name.
----@return table<string, {value: any}>
-function scope.locals()
-  local boxes = {}
-  for name, closure in next, locals do
-    boxes[name] = { value = closure() }
+--- Sets a local, and declares it first if need be.
+---@param locals repl.Locals
+---@param name string
+---@param value any
+function scope.assign(locals, name, value)
+  if locals[name] then debug.setupvalue(locals[name], 1, value) end
+  locals[name] = locals[name] or function()
+    return value
   end
-  return boxes
 end
 
 --- The distinct words of `text` that `accept` is true of.
@@ -41,18 +41,17 @@ local function find_words(text, accept)
 end
 
 --- Takes a closure that returns the variable `name`, and keeps it unless that is a global.
+---@param locals repl.Locals
 ---@param name string
 ---@param closure function
-local function keep(name, closure)
+local function keep(locals, name, closure)
   local upvalue = debug.getupvalue(closure, 1)
   if upvalue == name then
     locals[name] = closure
   elseif upvalue == nil then
     -- The compiler has folded a `<const>` into the code.
-    local value = closure()
-    locals[name] = function()
-      return value
-    end
+    locals[name] = nil
+    scope.assign(locals, name, closure())
   end
 end
 
@@ -69,11 +68,12 @@ local function write_epilogue(text)
 end
 
 --- Compiles `text`, which is known to be a chunk, as a function that sees the session's locals.
+---@param locals repl.Locals
 ---@param text string
 ---@param epilogue string
 ---@return function?
 ---@return string?
-local function compile_within(text, epilogue)
+local function compile_within(locals, text, epilogue)
   local names = find_words(text, function(word)
     return locals[word]
   end)
@@ -81,7 +81,9 @@ local function compile_within(text, epilogue)
   local source = ("local %s = ...; return function(...) "):format(table.concat(names, ","))
   local maker, complaint = load(source .. text .. "\n" .. epilogue .. " end", CHUNK_NAME, "t")
   if not maker then return nil, complaint end
-  local chunk = maker(keep)
+  local chunk = maker(function(name, closure)
+    keep(locals, name, closure)
+  end)
   for index = 1, debug.getinfo(chunk, "u").nups do
     local closure = locals[debug.getupvalue(chunk, index)]
     if closure then debug.upvaluejoin(chunk, index, closure, 1) end
@@ -98,26 +100,39 @@ local function check_syntax(text)
   return complaint, complaint ~= nil and complaint:find "<eof>$" ~= nil
 end
 
+--- The semicolon keeps `f();` a statement, which prints nothing.
+---@param text string
+---@return boolean
+local function is_expression(text)
+  return not check_syntax("return " .. text .. "\n;")
+end
+
+--- Whether `text` is neither an expression nor statements, but more lines could make it one.
+---@param text string
+---@return boolean
+function scope.is_unfinished(text)
+  local complaint, unfinished = check_syntax(text)
+  if not complaint or is_expression(text) then return false end
+  local _, unfinished_expression = check_syntax("return " .. text)
+  return unfinished or unfinished_expression
+end
+
 --- Compiles an expression, as a function that returns its values, or else statements.
+---@param locals repl.Locals
 ---@param text string
 ---@return function? chunk
 ---@return string? complaint
----@return boolean? unfinished Whether more lines could still make a chunk of it.
-function scope.compile(text)
-  -- The semicolon keeps `f();` a statement, which prints nothing. A variable to be closed rules out
-  -- a tail call, which would drop the line from tracebacks.
-  if not check_syntax("return " .. text .. "\n;") then
-    return compile_within("local _LULL_FRAME <close>; return " .. text, "")
+function scope.compile(locals, text)
+  -- A variable to be closed rules out a tail call, which would drop the line from tracebacks.
+  if is_expression(text) then
+    return compile_within(locals, "local _LULL_FRAME <close>; return " .. text, "")
   end
-  local complaint, unfinished = check_syntax(text)
-  if complaint then
-    local _, unfinished_expression = check_syntax("return " .. text)
-    return nil, complaint, unfinished or unfinished_expression
-  end
+  local complaint = check_syntax(text)
+  if complaint then return nil, complaint end
   -- The epilogue cannot follow a `return`; the locals of such a line end with it.
-  local chunk = compile_within(text, write_epilogue(text))
+  local chunk = compile_within(locals, text, write_epilogue(text))
   if chunk then return chunk end
-  return compile_within(text, "")
+  return compile_within(locals, text, "")
 end
 
 return scope

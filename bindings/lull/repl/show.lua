@@ -1,8 +1,6 @@
 --- Values as the REPL prints them. Tables look like constructors, with their keys in order.
 local import = ...
 local scope = import "repl.scope"
-local debug, ipairs, math, next, rawget = debug, ipairs, math, next, rawget
-local table, tostring, type, utf8 = table, tostring, type, utf8
 
 local MOST_DEPTH = 6
 local MOST_ENTRIES = 100 -- of one table
