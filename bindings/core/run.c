@@ -161,8 +161,8 @@ static int run_inner(lua_State *L) {
 }
 
 static RunOptions check_options(lua_State *L) {
-  static const char *const known[] = {"virtual_time", "seed",   "slow", "trace",
-                                      "timeline",     "strict", NULL};
+  static const char *const known[] = {"virtual_time", "seed",     "slow",   "trace",
+                                      "profile",      "timeline", "strict", NULL};
   RunOptions options = RUN_DEFAULT_OPTIONS;
   argument_options(L, 1, known);
   options.loop.virtual_time = option_boolean(L, 1, "virtual_time", false);
@@ -170,6 +170,7 @@ static RunOptions check_options(lua_State *L) {
   options.diagnostics.timeline = option_boolean(L, 1, "timeline", false);
   options.diagnostics.slow = option_duration(L, 1, "slow", options.diagnostics.slow);
   options.diagnostics.trace = option_text(L, 1, "trace");
+  options.diagnostics.profile = option_text(L, 1, "profile");
   options.loop.seed = option_integer(L, 1, "seed", LUA_MININTEGER, 0);
   options.loop.seeded = option_push(L, 1, "seed", LUA_TNUMBER);
   if (options.loop.seeded) lua_pop(L, 1);

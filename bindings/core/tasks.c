@@ -7,6 +7,7 @@
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 #include "runtime/base/values.h"
+#include "runtime/diagnostics/cpu_time.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/step.h"
 #include "runtime/scheduler/wait.h"
@@ -162,6 +163,11 @@ static int method_status(lua_State *L) {
   return 1;
 }
 
+static int method_cpu_time(lua_State *L) {
+  lua_pushnumber(L, seconds_from_nanoseconds(cpu_time_of(object_check(L, 1, &task_type))));
+  return 1;
+}
+
 static int method_name(lua_State *L) {
   object_check(L, 1, &task_type);
   task_push_name(L, 1);
@@ -196,13 +202,10 @@ static int task_to_string(lua_State *L) {
   return 1;
 }
 
-static const luaL_Reg methods[] = {{"await", method_await},
-                                   {"cancel", method_cancel},
-                                   {"done", method_done},
-                                   {"status", method_status},
-                                   {"name", method_name},
-                                   {"traceback", method_traceback},
-                                   {NULL, NULL}};
+static const luaL_Reg methods[] = {{"await", method_await},         {"cancel", method_cancel},
+                                   {"done", method_done},           {"status", method_status},
+                                   {"name", method_name},           {"cpu_time", method_cpu_time},
+                                   {"traceback", method_traceback}, {NULL, NULL}};
 static const luaL_Reg metamethods[] = {{"__tostring", task_to_string}, {NULL, NULL}};
 const ObjectType task_type = {
     .name = "lull.Task", .methods = methods, .metamethods = metamethods, .select = select_task};

@@ -19,6 +19,7 @@ local lull = {}
 ---@field slow? number A step longer than this is reported as blocking. Default 0.1; 0 is off.
 ---@field strict? boolean If anything is [reported](reports.md), the run ends by raising `"strict"`.
 ---@field trace? string A file to write a Chrome trace to.
+---@field profile? string A file to write a profile to, as folded stacks.
 ---@field timeline? boolean Prints a chart of the tasks on stderr at the end.
 
 ---@class lull.SpawnOptions
@@ -133,6 +134,11 @@ function Task:status() end
 --- The name it was given, or where its function was defined.
 ---@return string name
 function Task:name() end
+
+--- The processor time that the task has used, without that of its children. Waiting and blocking
+--- use none. Where tasks switch thousands of times a second, it is estimated from samples.
+---@return number seconds
+function Task:cpu_time() end
 
 --- The stack at which the task waits, or at which it failed.
 ---@return string traceback

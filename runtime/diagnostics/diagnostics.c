@@ -1,8 +1,10 @@
 #include "runtime/diagnostics/diagnostics.h"
 
+#include "runtime/diagnostics/cpu_time.h"
 #include "runtime/diagnostics/dump.h"
 #include "runtime/diagnostics/interrupt.h"
 #include "runtime/diagnostics/lag.h"
+#include "runtime/diagnostics/profile.h"
 #include "runtime/diagnostics/recorder.h"
 #include "runtime/diagnostics/stall.h"
 
@@ -11,9 +13,11 @@ void diagnostics_attach(lua_State *L, Loop *loop, const DiagnosticOptions *optio
   Nanoseconds slow = options->slow;
   if (options->timeline || options->trace != NULL)
     recorder_attach(L, loop, options->timeline, options->trace, slow > 0 ? slow : DEFAULT_SLOW);
+  if (options->profile != NULL) profile_attach(L, loop, options->profile);
   dump_attach(L, loop);
   lag_attach(L, loop);
   Watchdog *watchdog = watchdog_attach(L, loop);
   interrupt_attach(L, loop, watchdog);
+  cpu_time_attach(L, loop, watchdog);
   if (slow > 0) stall_attach(L, loop, watchdog, slow);
 }

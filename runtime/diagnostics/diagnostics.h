@@ -7,7 +7,7 @@
 typedef struct DiagnosticOptions {
   Nanoseconds slow; /* the threshold of the blocking report; 0 turns it off */
   bool timeline;
-  const char *trace; /* a path or NULL; read during diagnostics_attach only */
+  const char *trace, *profile; /* each a path or NULL; read during diagnostics_attach only */
 } DiagnosticOptions;
 
 #define DEFAULT_SLOW (100 * MILLISECOND)

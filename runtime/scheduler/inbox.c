@@ -72,6 +72,8 @@ bool inbox_post(Inbox *inbox, Message *message) {
 
 static bool has_messages(void *inbox) { return atomic_load(&((Inbox *)inbox)->has_messages); }
 
+bool inbox_has_messages(Inbox *inbox) { return has_messages(inbox); }
+
 bool inbox_spin_wait(Inbox *inbox, Nanoseconds latest) {
   return spin_wait(&inbox->spin, has_messages, inbox, latest);
 }

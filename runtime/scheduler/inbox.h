@@ -23,6 +23,9 @@ void inbox_release(Inbox *inbox);
 /* From any thread. False once the loop has closed: the message is then still the caller's. */
 bool inbox_post(Inbox *inbox, Message *message);
 
+/* Whether a message awaits delivery. From any thread. */
+bool inbox_has_messages(Inbox *inbox);
+
 /* Ends the loop's sleep. Safe in a signal handler, for as long as the loop is open. */
 void inbox_wake_loop(Inbox *inbox);
 

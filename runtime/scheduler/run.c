@@ -24,7 +24,7 @@ void loop_stop(Loop *loop) {
   instruments_stop(loop);
   inbox_keep_alive(loop->inbox, false);
   loop->clock.is_virtual = false;
-  loop->host_wakes_tasks = false;
+  loop->is_hosted = loop->host_wakes_tasks = false;
   loop->foreground = NULL;
   loop->host = NULL;
 }

@@ -100,6 +100,7 @@ void loop_drive(Loop *loop) {
 }
 
 void loop_give_to_host(Loop *loop, bool wakes_tasks) {
+  loop->is_hosted = true;
   loop->host_wakes_tasks = wakes_tasks;
   inbox_keep_alive(loop->inbox, true);
   instruments_announce(loop, EVENT_IDLE, NULL);

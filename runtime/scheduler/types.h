@@ -126,6 +126,7 @@ struct Task {
   List awaiters;   /* woken when it ends */
   uint32_t number; /* in order of spawning, from 1 in each run */
   int spawn_line;
+  Nanoseconds cpu_time; /* an instrument adds to it */
   /* Its name, for when Lua cannot be asked: the given one with line 0, or the `source` and line of
    * its function, or else of its spawning; or NULL. */
   const char *label;
@@ -213,6 +214,7 @@ struct Loop {
   Scope *foreground;     /* if set, a deadlock cancels this scope alone: a line at the prompt */
   uint32_t daemon_jumps; /* jumps of virtual time since any but a daemon ran */
   int exit_status;       /* set by loop_request_exit, else -1 */
+  bool is_hosted;        /* the host steps the loop, and has the thread in between */
   bool host_wakes_tasks; /* so that tasks which all wait are no deadlock */
   bool is_worker;        /* the state belongs to a worker, where no loop may start */
   bool is_closed;

@@ -166,6 +166,18 @@ describe("--trace", function()
     assert.is_true(#read_events(folder / "t") > 1)
   end)
 
+  it("ends early at the limit on file sizes, and the program goes on", function()
+    local folder <close> = command.folder()
+    local source = "local lull = require 'lull' for _ = 1, 2000 do lull.sleep(0) end print 'done'"
+    local line = "ulimit -f 16; exec %s --trace %s -e %s"
+    local result = command.shell(
+      line:format(command.quote(command.lull), command.quote(folder / "t"), command.quote(source))
+    )
+    assert.same({ 0, "done\n" }, { result.code, result.stdout })
+    assert.matches("File too large; it ends early", result.stderr)
+    assert.is_true(#read_events(folder / "t") > 0)
+  end)
+
   it("refuses a path that cannot be written, before the script runs", function()
     local folder <close> = command.folder()
     for path, cause in pairs {
