@@ -29,6 +29,7 @@ static const Flag known_flags[] = {
     {.kind = FLAG_TRACE, .name = "--trace", .takes_value = true},
     {.kind = FLAG_CONSOLE, .name = "--console", .takes_value = true},
     {.kind = FLAG_ATTACH, .name = "--attach", .takes_value = true},
+    {.kind = FLAG_PROFILE, .name = "--profile", .takes_value = true},
     {.kind = FLAG_HELP, .name = "-h"},
     {.kind = FLAG_HELP, .name = "--help"},
 };
@@ -55,6 +56,7 @@ void options_print_help(void) {
         "  --strict        exit with 1 if anything was reported: a lost error, a stall\n"
         "  --timeline      at exit, chart what each task did when\n"
         "  --trace FILE    write the same as Chrome trace JSON, for Perfetto\n"
+        "  --profile FILE  write where the processor time went, as folded stacks\n"
         "\n"
         "  --console PATH  offer the REPL inside the running script, on a Unix socket\n"
         "  --attach PATH   connect to such a console\n"
@@ -141,6 +143,9 @@ static bool apply_value(const Flag *flag, Options *options) {
   case FLAG_TRACE:
     options->run.diagnostics.trace = flag->value;
     return is_output_path(flag->value) || refuse_value(flag, "a JSON file to write");
+  case FLAG_PROFILE:
+    options->run.diagnostics.profile = flag->value;
+    return is_output_path(flag->value) || refuse_value(flag, "a file to write");
   case FLAG_CONSOLE:
     options->console = flag->value;
     return is_output_path(flag->value) || refuse_value(flag, "a path for its socket");

@@ -35,7 +35,7 @@ describe("the profile", function()
       local function light() burn(0.1) end
       lull.spawn({ name = "sleeper" }, lull.sleep, 0.2)
       lull.spawn({ name = "worker" }, function() heavy() lull.sleep(0) light() end)]]
-    assert.near(300, time "worker;function %([^;]*:6%);heavy %([^;]*script.lua:4%);burn ", 60)
+    assert.near(300, time "worker;function %([^;]*:7%);heavy %([^;]*script.lua:4%);burn ", 60)
     assert.near(100, time "worker;[^;]*;light [^;]*;burn ", 50)
     assert.is_true(time "sleeper" < 50)
   end)
