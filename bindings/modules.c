@@ -21,6 +21,7 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
                                           {"native.signal", open_signal},
                                           {"native.http_client", open_http_client},
                                           {"native.http_server", open_http_server},
+                                          {"native.http_text", open_http_text},
                                           {"native.sqlite", open_sqlite},
                                           {"json", open_json}};
 

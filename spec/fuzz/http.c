@@ -59,12 +59,12 @@ static void check_headers(lua_State *L, size_t body_size) {
 }
 
 static void check_request(lua_State *L, const Parser *parser) {
-  parser_push_request(L, parser);
+  parser_push_head(L, parser);
   Span path = string_field(L, "path"), target = string_field(L, "target");
   REQUIRE(path.data[0] == '/' || span_is(path, "*"));
   REQUIRE(path.size <= target.size && !has_any(path, SPAN("\0")));
   REQUIRE(!has_any(target, SPAN("\0\r\n\t ")));
-  check_headers(L, string_field(L, "body").size);
+  check_headers(L, parser->body.size);
   lua_getfield(L, -1, "query");
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
     REQUIRE(string_at(L, -2).size + string_at(L, -1).size < target.size);
@@ -84,7 +84,7 @@ static Bytes parse(lua_State *L, Span input, RequestLimits limits, size_t step) 
   for (size_t used = 0; used < input.size && parser.stage != REQUEST_REFUSED;) {
     size_t size = input.size - used < step ? input.size - used : step;
     size_t taken = parser_feed(&parser, input.data + used, size);
-    REQUIRE(taken == size || (taken < size && parser_is_done(&parser)));
+    REQUIRE(taken == size || (taken < size && parser.stage >= REQUEST_BODY));
     REQUIRE(parser.head.size <= limits.header && parser.body.size <= limits.body);
     used += taken;
     if (parser.stage != REQUEST_COMPLETE) continue;

@@ -34,6 +34,12 @@ bool span_is_token(Span span) {
   return span.size > 0;
 }
 
+bool span_lists(Span list, const char *word) {
+  while (list.size > 0)
+    if (span_is(span_trim(span_take(&list, ',')), word)) return true;
+  return false;
+}
+
 bool fields_next(Span *lines, Field *field) {
   while (lines->size > 0) {
     Span line = span_take(lines, '\n');

@@ -33,6 +33,9 @@ Span span_trim(Span span);
 /* Whether it can be a method or the name of a field. */
 bool span_is_token(Span span);
 
+/* Whether `word`, which is in lower case, is in a list whose items are separated by commas. */
+bool span_lists(Span list, const char *word);
+
 typedef struct Field {
   Span name, value;
 } Field;

@@ -7,7 +7,8 @@
  * its own size counts as header. */
 #define CHUNK_FRAMING 24
 
-static const char body_too_large[] = "the body is too large";
+static const char unknown_method[] = "the method is not supported";
+static const char bad_request_line[] = "expected a method, a target and HTTP/1.1 or HTTP/1.0";
 
 void parser_refuse(Parser *parser, int status, const char *reason) {
   if (parser->stage == REQUEST_REFUSED) return;
@@ -22,31 +23,48 @@ static int refuse(Parser *parser, int status, const char *reason) {
   return -1;
 }
 
+void parser_limit_body(Parser *parser, size_t limit) {
+  parser->limits.body = limit;
+  if (parser->body_size > limit || parser->data_left > limit - parser->body_size)
+    parser_refuse(parser, 413, "the body is too large");
+}
+
 /* The head */
 
 static Span head_of(const Parser *parser) { return (Span){parser->head.data, parser->head.size}; }
 
-/* Splits the head, whose first line is complete and has passed llhttp. */
-static int read_request_line(Parser *parser) {
+static bool is_exactly(Span span, const char *word) {
+  return span.size == strlen(word) && memcmp(span.data, word, span.size) == 0;
+}
+
+/* Splits the head, whose first line is complete. */
+static void read_request_line(Parser *parser) {
   parser->fields = head_of(parser);
   Span line = span_take(&parser->fields, '\r');
-  span_take(&line, ' ');
+  Span method = span_take(&line, ' ');
   parser->target_text = span_take(&line, ' ');
   parser->is_old = span_is(line, "http/1.0");
   if (!parser->is_old && !span_is(line, "http/1.1"))
-    return refuse(parser, 400, "expected a method, a target and HTTP/1.1 or HTTP/1.0");
-  if (parser->llhttp.method == HTTP_CONNECT) return refuse(parser, 501, "CONNECT is not supported");
-  if (!target_split(parser->target_text, &parser->target))
-    return refuse(parser, 400, "the target is malformed");
-  return 0;
+    parser_refuse(parser, 400, bad_request_line);
+  else if (is_exactly(method, "CONNECT") || is_exactly(method, "PRI")) /* llhttp knows both */
+    parser_refuse(parser, 501, unknown_method);
+  else if (!target_split(parser->target_text, &parser->target) ||
+           (parser->target.path.data[0] == '*' && !is_exactly(method, "OPTIONS")))
+    parser_refuse(parser, 400, "the target is malformed");
 }
 
 static int read_fields(Parser *parser) {
   int hosts = 0, codings = 0;
+  bool lists_close = false, lists_keep_alive = false;
   Span lines = parser->fields;
   for (Field field; fields_next(&lines, &field);) {
     if (!span_is_token(field.name)) return refuse(parser, 400, "a header's name is malformed");
-    if (span_is(field.name, "host") && ++hosts > 1) return refuse(parser, 400, "Host is repeated");
+    if (span_is(field.name, "host") && (++hosts > 1 || !target_is_host(field.value)))
+      return refuse(parser, 400, hosts > 1 ? "Host is repeated" : "Host is malformed");
+    if (span_is(field.name, "connection")) {
+      lists_close |= span_lists(field.value, "close");
+      lists_keep_alive |= span_lists(field.value, "keep-alive");
+    }
     if (span_is(field.name, "transfer-encoding") &&
         (++codings > 1 || parser->is_old || !span_is(field.value, "chunked") ||
          !(parser->llhttp.flags & F_CHUNKED)))
@@ -57,6 +75,7 @@ static int read_fields(Parser *parser) {
       parser->expects_continue = true;
     }
   }
+  parser->keeps_alive = !lists_close && (lists_keep_alive || !parser->is_old);
   return 0;
 }
 
@@ -64,17 +83,16 @@ static int read_fields(Parser *parser) {
 
 /* Refuses a body as soon as the length of it, or of a chunk, is known to be too much. */
 static int expect_data(Parser *parser) {
-  if (parser->llhttp.content_length > parser->limits.body - parser->body.size)
-    return refuse(parser, 413, body_too_large);
-  parser->data_left = (size_t)parser->llhttp.content_length;
-  return 0;
+  uint64_t size = parser->llhttp.content_length;
+  parser->data_left = size < SIZE_MAX ? (size_t)size : SIZE_MAX;
+  parser_limit_body(parser, parser->limits.body);
+  return parser->stage == REQUEST_REFUSED ? -1 : 0;
 }
 
 static int on_headers_complete(llhttp_t *llhttp) {
   Parser *parser = llhttp->data;
-  if (read_request_line(parser) != 0 || read_fields(parser) != 0) return -1;
+  if (read_fields(parser) != 0) return -1;
   parser->stage = REQUEST_BODY;
-  parser->keeps_alive = llhttp_should_keep_alive(llhttp);
   parser->allowance = parser->limits.header;
   return expect_data(parser);
 }
@@ -111,9 +129,20 @@ void parser_reset(Parser *parser, RequestLimits limits) {
 /* Feeding. llhttp gets data, or at most one line, at a time: so each byte is known to be one or the
  * other before llhttp acts on it, and a request always ends where a piece does. */
 
+/* llhttp knows the methods of RTSP too, and objects to those only when it reads "HTTP". */
+static bool is_unknown_method(const Parser *parser, llhttp_errno_t error) {
+  Span head = head_of(parser);
+  return (error == HPE_INVALID_METHOD || error == HPE_INVALID_CONSTANT) &&
+         parser->line_start == 0 && span_is_token(span_take(&head, ' ')) &&
+         memcmp(parser->fields.data - sizeof "HTTP/1.1", "HTTP", 4) == 0;
+}
+
 static void execute(Parser *parser, Span piece) {
   llhttp_errno_t error = llhttp_execute(&parser->llhttp, piece.data, piece.size);
-  if (error != HPE_OK && !parser_is_done(parser))
+  if (error == HPE_OK || parser_is_done(parser)) return;
+  if (is_unknown_method(parser, error))
+    parser_refuse(parser, 501, unknown_method);
+  else
     parser_refuse(parser, 400, llhttp_get_error_reason(&parser->llhttp));
 }
 
@@ -126,6 +155,7 @@ static bool keep(Parser *parser, Bytes *bytes, Span piece) {
 static size_t feed_data(Parser *parser, Span piece) {
   if (piece.size > parser->data_left) piece.size = parser->data_left;
   parser->data_left -= piece.size;
+  parser->body_size += piece.size;
   parser->after_data = true;
   if (keep(parser, &parser->body, piece)) execute(parser, piece);
   return piece.size;
@@ -147,13 +177,33 @@ static const char *fault_in_line(const Parser *parser, Span piece) {
   return is_sound ? NULL : "a line does not end in CRLF";
 }
 
+/* White space after a value is no part of it, but llhttp refuses some. */
+static void execute_field(Parser *parser, Span line) {
+  Span text = {line.data, line.size - 2};
+  while (text.size > 0 && (text.data[text.size - 1] == ' ' || text.data[text.size - 1] == '\t'))
+    text.size--;
+  bool is_padded = text.size < line.size - 2;
+  execute(parser, is_padded ? text : line);
+  if (is_padded && !parser_is_done(parser)) execute(parser, SPAN("\r\n"));
+}
+
+/* The head goes to llhttp in whole lines. The request line is judged as soon as it is there, since
+ * an HTTP/0.9 client sends nothing more; and so is the first byte, which tells TLS from HTTP. */
 static void feed_head(Parser *parser, Span piece) {
+  if (parser->stage == REQUEST_ABSENT && !span_is_token((Span){piece.data, 1})) {
+    parser_refuse(parser, 400, bad_request_line);
+    return;
+  }
   parser->stage = REQUEST_HEAD;
-  if (!keep(parser, &parser->head, piece)) return;
-  execute(parser, piece);
-  if (parser->stage != REQUEST_HEAD || parser->has_request_line || parser->previous != '\n') return;
-  parser->has_request_line = true;
-  (void)read_request_line(parser); /* at once, since an HTTP/0.9 client sends nothing more */
+  if (parser->line_start > 0 && piece.size > parser->head.capacity - parser->head.size)
+    parser->has_moved = true;
+  if (!keep(parser, &parser->head, piece) || parser->previous != '\n') return;
+  Span line = {parser->head.data + parser->line_start, parser->head.size - parser->line_start};
+  /* The spans of the request line are made anew if the head has moved as it grew. */
+  if (parser->line_start == 0 || (line.size == 2 && parser->has_moved)) read_request_line(parser);
+  if (line.size == 2) parser->fields.size = (size_t)(line.data - parser->fields.data);
+  if (parser->stage == REQUEST_HEAD) execute_field(parser, line);
+  parser->line_start = parser->head.size;
 }
 
 static size_t feed_line(Parser *parser, Span piece) {
@@ -181,12 +231,14 @@ size_t parser_feed(Parser *parser, const char *data, size_t size) {
   size_t used = 0;
   while (used < size && !parser_is_done(parser)) {
     Span rest = {data + used, size - used};
+    bool had_head = parser->stage == REQUEST_BODY;
     used += parser->data_left > 0 ? feed_data(parser, rest) : feed_line(parser, rest);
+    if (!had_head && parser->stage == REQUEST_BODY) break;
   }
   return used;
 }
 
-void parser_push_request(lua_State *L, const Parser *parser) {
+void parser_push_head(lua_State *L, const Parser *parser) {
   lua_createtable(L, 0, 7);
   lua_pushstring(L, llhttp_method_name(parser->llhttp.method));
   lua_setfield(L, -2, "method");
@@ -197,9 +249,11 @@ void parser_push_request(lua_State *L, const Parser *parser) {
   target_push_query(L, &parser->target);
   lua_setfield(L, -2, "query");
   fields_push(L, parser->fields);
+  if (parser->target.host.size > 0) { /* RFC 9112, section 3.2.2 */
+    lua_pushlstring(L, parser->target.host.data, parser->target.host.size);
+    lua_setfield(L, -2, "host");
+  }
   lua_setfield(L, -2, "headers");
-  lua_pushlstring(L, parser->body.data, parser->body.size);
-  lua_setfield(L, -2, "body");
 }
 
 #endif

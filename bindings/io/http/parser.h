@@ -25,12 +25,15 @@ typedef struct Parser {
   llhttp_t llhttp;
   RequestLimits limits;
   RequestStage stage;
-  Bytes head, body;
-  size_t allowance; /* how many more bytes may come that are not the body's own */
-  size_t data_left; /* of the body or chunk that is being read */
-  char previous;    /* the last byte outside the data */
-  bool after_data;  /* a chunk's CRLF is due */
-  bool has_request_line;
+  Bytes head;
+  Bytes body;        /* its user may take bytes off the front at any time */
+  size_t body_size;  /* all that has been added to `body` */
+  size_t line_start; /* in `head`, of the line that llhttp has not been given */
+  size_t allowance;  /* how many more bytes may come that are not the body's own */
+  size_t data_left;  /* of the body or chunk that is being read */
+  char previous;     /* the last byte outside the data */
+  bool has_moved;    /* `head` has, since its first line was read */
+  bool after_data;   /* a chunk's CRLF is due */
 
   /* Of a refused request. */
   int status;
@@ -47,8 +50,12 @@ typedef struct Parser {
  * what the last one holds. */
 void parser_reset(Parser *parser, RequestLimits limits);
 
-/* Returns how many of the bytes it took: all, unless the request was completed or refused. */
+/* Returns how many of the bytes it took: all, unless they ended the head or the request, or the
+ * request was refused. */
 size_t parser_feed(Parser *parser, const char *data, size_t size);
+
+/* Changes the limit of the body that is being read, which may refuse the request. */
+void parser_limit_body(Parser *parser, size_t limit);
 
 void parser_refuse(Parser *parser, int status, const char *reason);
 
@@ -60,7 +67,7 @@ static inline bool parser_method_is_head(const Parser *parser) {
   return parser->llhttp.method == HTTP_HEAD;
 }
 
-/* Pushes the table of a complete request. May raise. */
-void parser_push_request(lua_State *L, const Parser *parser);
+/* Pushes the table of a request whose head is complete, without its body. May raise. */
+void parser_push_head(lua_State *L, const Parser *parser);
 
 #endif

@@ -7,6 +7,7 @@
 /* llhttp's own names are in the form NOT_FOUND, and it aborts on a status that it does not know. */
 static const char *reason_phrase(int status) {
   switch (status) {
+  case 101: return "Switching Protocols";
   case 200: return "OK";
   case 201: return "Created";
   case 202: return "Accepted";
@@ -72,7 +73,7 @@ static Span date_now(DateField *date) {
 typedef struct Draft {
   Response *response;
   Bytes *head;
-  bool has_date, has_length;
+  bool has_date, has_length, has_bad_length;
 } Draft;
 
 static void add(lua_State *L, Bytes *head, Span text) {
@@ -86,31 +87,42 @@ static void add_number(lua_State *L, Bytes *head, size_t number) {
   add(L, head, (Span){first, (size_t)(digits + sizeof digits - first)});
 }
 
-static bool lists_close(Span options) {
-  while (options.size > 0)
-    if (span_is(span_trim(span_take(&options, ',')), "close")) return true;
-  return false;
+/* A 205 has no content either, but unlike these it has to say so. */
+static bool has_framing(int status) { return status != 101 && status != 204 && status != 304; }
+
+static bool can_have_body(int status) { return has_framing(status) && status != 205; }
+
+static bool read_length(Span text, uint64_t *length) {
+  text = span_trim(text);
+  *length = 0;
+  for (size_t i = 0; i < text.size; i++) {
+    if (text.data[i] < '0' || text.data[i] > '9' || *length > INT64_MAX / 10) return false;
+    *length = *length * 10 + (uint64_t)(text.data[i] - '0');
+  }
+  return text.size > 0;
 }
 
-static bool can_have_body(int status) { return status != 204 && status != 304; }
-
-/* A handler that answers HEAD without making the body may say how long it would be. */
-static bool takes_length(const Draft *draft, const Field *field) {
-  const Response *response = draft->response;
-  return response->omits_body && response->body.size == 0 && can_have_body(response->status) &&
-         !draft->has_length && span_is(field->name, "content-length");
+/* A handler may state the length of a body that is not at hand: one that is streamed, or that was
+ * not made because the request is HEAD. */
+static bool takes_length(Draft *draft, const Field *field) {
+  Response *response = draft->response;
+  if (!(response->is_streamed || (response->omits_body && response->body.size == 0)) ||
+      !can_have_body(response->status) || !span_is(field->name, "content-length"))
+    return false;
+  bool is_first = !draft->has_length;
+  draft->has_length = true;
+  if (response->is_streamed && !(is_first && read_length(field->value, &response->length)))
+    draft->has_bad_length = true;
+  return is_first;
 }
 
 static void add_field(lua_State *L, const Field *field, void *context) {
   Draft *draft = context;
-  if (span_is(field->name, "connection")) {
-    if (lists_close(field->value)) draft->response->keeps_alive = false;
+  if (span_is(field->name, "connection") && draft->response->status != 101) {
+    if (span_lists(field->value, "close")) draft->response->keeps_alive = false;
     return;
   }
-  if (field_is_framing(field)) {
-    if (!takes_length(draft, field)) return;
-    draft->has_length = true;
-  }
+  if (field_is_framing(field) && !takes_length(draft, field)) return;
   if (span_is(field->name, "date")) draft->has_date = true;
   add(L, draft->head, field->name);
   add(L, draft->head, SPAN(": "));
@@ -118,8 +130,31 @@ static void add_field(lua_State *L, const Field *field, void *context) {
   add(L, draft->head, SPAN("\r\n"));
 }
 
+static Framing framing_of(const Draft *draft) {
+  const Response *response = draft->response;
+  if (response->omits_body) return FRAMING_NO_BODY;
+  return draft->has_length ? FRAMING_LENGTH : response->is_old ? FRAMING_CLOSE : FRAMING_CHUNKS;
+}
+
+static void add_framing(lua_State *L, const Draft *draft) {
+  Response *response = draft->response;
+  if (!can_have_body(response->status)) response->body.size = 0;
+  if (response->is_streamed && can_have_body(response->status)) {
+    response->framing = framing_of(draft);
+    if (response->framing == FRAMING_CLOSE) response->keeps_alive = false;
+    if (response->framing == FRAMING_CHUNKS)
+      add(L, draft->head, SPAN("transfer-encoding: chunked\r\n"));
+  } else if (!draft->has_length && has_framing(response->status)) {
+    add(L, draft->head, SPAN("content-length: "));
+    add_number(L, draft->head, response->body.size);
+    add(L, draft->head, SPAN("\r\n"));
+  }
+  if (response->omits_body) response->body.size = 0;
+}
+
 const char *response_format(lua_State *L, Response *response, int index, DateField *date,
                             Bytes *head) {
+  response->framing = FRAMING_NO_BODY;
   const char *phrase = reason_phrase(response->status);
   add(L, head, SPAN("HTTP/1.1 "));
   add_number(L, head, (size_t)response->status);
@@ -130,17 +165,14 @@ const char *response_format(lua_State *L, Response *response, int index, DateFie
   Draft draft = {.response = response, .head = head};
   const char *fault = index != 0 ? fields_visit(L, index, add_field, &draft) : NULL;
   if (fault != NULL) return fault;
+  if (draft.has_bad_length)
+    return lua_pushliteral(L, "header 'content-length' is not one whole number");
   if (!draft.has_date) add(L, head, date_now(date));
-  if (!draft.has_length && can_have_body(response->status)) {
-    add(L, head, SPAN("content-length: "));
-    add_number(L, head, response->body.size);
-    add(L, head, SPAN("\r\n"));
-  }
+  add_framing(L, &draft);
   if (!response->keeps_alive)
     add(L, head, SPAN("connection: close\r\n"));
   else if (response->is_old)
     add(L, head, SPAN("connection: keep-alive\r\n"));
   add(L, head, SPAN("\r\n"));
-  if (response->omits_body || !can_have_body(response->status)) response->body.size = 0;
   return NULL;
 }

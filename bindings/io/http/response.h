@@ -2,6 +2,7 @@
 #ifndef LULL_BINDINGS_IO_HTTP_RESPONSE_H
 #define LULL_BINDINGS_IO_HTTP_RESPONSE_H
 
+#include <stdint.h>
 #include <time.h>
 
 #include "bindings/io/http/fields.h"
@@ -14,12 +15,23 @@ typedef struct DateField {
   char text[48];
 } DateField;
 
+/* How the client finds the end of a streamed body. */
+typedef enum Framing {
+  FRAMING_NO_BODY,
+  FRAMING_LENGTH,
+  FRAMING_CHUNKS,
+  FRAMING_CLOSE /* by the end of the connection, since HTTP/1.0 has no chunks */
+} Framing;
+
 typedef struct Response {
-  int status; /* from 200 to 599 */
+  int status; /* 101, or from 200 to 599 */
   Span body;
+  bool is_streamed; /* the body is not in `body`, but is written after the head */
   bool omits_body;  /* it answers HEAD */
   bool is_old;      /* it answers HTTP/1.0 */
   bool keeps_alive; /* a field may turn this off */
+  Framing framing;  /* of a streamed body; response_format sets it */
+  uint64_t length;  /* with FRAMING_LENGTH */
 } Response;
 
 /* Appends to `head` the head of the response, with the fields in the table at `index` unless that

@@ -27,26 +27,46 @@ static bool is_path(Span path) {
   return path.size > 0 && path.data[0] == '/';
 }
 
-/* The path of "http://host/path", or nothing if it is no such URL. */
-static Span path_of_url(Span url) {
-  Span scheme = span_take(&url, '/');
-  if (!span_is(scheme, "http:") && !span_is(scheme, "https:")) return SPAN("");
-  if (span_take(&url, '/').size > 0 || span_take(&url, '/').size == 0) return SPAN("");
-  return url.size > 0 ? (Span){url.data - 1, url.size + 1} : SPAN("/");
+static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+static bool is_name_character(char c) {
+  char letter = ascii_lower(c);
+  return (letter >= 'a' && letter <= 'z') || is_digit(c) || c == '.' || c == '-' ||
+         (c != '\0' && strchr("_~!$&'()*+,;=", c) != NULL);
+}
+
+bool target_is_host(Span text) {
+  bool is_literal = text.size > 0 && text.data[0] == '[';
+  size_t i = is_literal ? 1 : 0;
+  while (i < text.size && (is_name_character(text.data[i]) || escape_at(text, i) > 0 ||
+                           (is_literal && text.data[i] == ':')))
+    i++;
+  if (is_literal && (i == 1 || i == text.size || text.data[i++] != ']')) return false;
+  if (i < text.size && text.data[i++] != ':') return false;
+  while (i < text.size && is_digit(text.data[i])) i++;
+  return i == text.size;
+}
+
+/* Moves the host out of a path that is "http://host/path". False if it is no such URL. */
+static bool split_url(Target *target) {
+  Span url = target->path, scheme = span_take(&url, '/');
+  if (!span_is(scheme, "http:") && !span_is(scheme, "https:")) return false;
+  if (span_take(&url, '/').size > 0) return false;
+  target->host = span_take(&url, '/');
+  target->path = url.size > 0 ? (Span){url.data - 1, url.size + 1} : SPAN("/");
+  return target->host.size > 0 && target->host.data[0] != ':' && target_is_host(target->host);
 }
 
 bool target_split(Span text, Target *target) {
   if (text.size == 0 || !is_printable(text)) return false;
-  target->query = span_take(&text, '#');
+  *target = (Target){.query = span_take(&text, '#')};
   target->path = span_take(&target->query, '?');
   if (span_is(target->path, "*")) return true;
-  if (target->path.size > 0 && target->path.data[0] != '/')
-    target->path = path_of_url(target->path);
+  if (target->path.size > 0 && target->path.data[0] != '/' && !split_url(target)) return false;
   return is_path(target->path);
 }
 
-/* `plus` is what a "+" stands for. */
-static void push_decoded(lua_State *L, Span text, char plus) {
+void target_push_decoded(lua_State *L, Span text, char plus) {
   luaL_Buffer buffer;
   char *decoded = luaL_buffinitsize(L, &buffer, text.size);
   size_t size = 0;
@@ -61,15 +81,17 @@ static void push_decoded(lua_State *L, Span text, char plus) {
   luaL_pushresultsize(&buffer, size);
 }
 
-void target_push_path(lua_State *L, const Target *target) { push_decoded(L, target->path, '+'); }
+void target_push_path(lua_State *L, const Target *target) {
+  target_push_decoded(L, target->path, '+');
+}
 
 void target_push_query(lua_State *L, const Target *target) {
   lua_newtable(L);
   for (Span rest = target->query; rest.size > 0;) {
     Span pair = span_take(&rest, '&');
     if (pair.size == 0) continue;
-    push_decoded(L, span_take(&pair, '='), ' ');
-    push_decoded(L, pair, ' ');
+    target_push_decoded(L, span_take(&pair, '='), ' ');
+    target_push_decoded(L, pair, ' ');
     lua_rawset(L, -3);
   }
 }

@@ -54,6 +54,16 @@ describe("http.serve", function()
       ["a header without a colon"] = POST .. "Host\r\n\r\n",
       ["a header without a name"] = POST .. ": a\r\n\r\n",
       ["a NUL in a header"] = POST .. "A: \0\r\n\r\n",
+      ["a host with a space"] = POST .. "Host: a b\r\n\r\n",
+      ["a host with a path"] = POST .. "Host: a/b\r\n\r\n",
+      ["a host with a user"] = POST .. "Host: a@b\r\n\r\n",
+      ["a port that is no number"] = POST .. "Host: a:b\r\n\r\n",
+      ["an address without its bracket"] = POST .. "Host: [::1\r\n\r\n",
+      ["a target with a user"] = "GET http://a@b/ HTTP/1.1\r\n\r\n",
+      ["a target without a host"] = "GET http://:80/ HTTP/1.1\r\n\r\n",
+      ["an asterisk for any method but OPTIONS"] = "GET * HTTP/1.1\r\n\r\n",
+      ["a method that is no token"] = "G(T / HTTP/1.1\r\n\r\n",
+      ["a version in lower case"] = "GET / http/1.1\r\n\r\n",
       ["two hosts"] = POST .. "Host: a\r\nHost: b\r\n\r\n",
     } do
       it(name, function()
@@ -106,6 +116,12 @@ describe("http.serve", function()
   it("answers 417 to an unknown expectation, and 501 to CONNECT", function()
     assert_refused(417, POST .. "Expect: more\r\n\r\n")
     assert_refused(501, "CONNECT test:443 HTTP/1.1\r\n\r\n")
+  end)
+
+  it("answers 501 to a method that it does not know", function()
+    for _, method in ipairs { "BREW", "GETS", "GE", "get", "PLAY", "X-1", "PRI" } do
+      assert_refused(501, method .. " / HTTP/1.1\r\n\r\n")
+    end
   end)
 
   describe("limits", function()

@@ -74,6 +74,31 @@ describe("http.serve", function()
       assert.equal("*", received("OPTIONS * HTTP/1.1\r\n\r\n").path)
     end)
 
+    it("the host of an absolute target, in place of the header's", function()
+      assert.equal("[::1]:81", received(get "http://[::1]:81/").headers.host)
+    end)
+
+    it("any well-formed host", function()
+      for _, host in ipairs { "", "a-b.example:8080", "[::1]", "10.0.0.1:", "a_b%41" } do
+        assert.equal(
+          host,
+          received(("GET / HTTP/1.1\r\nHost: %s\r\n\r\n"):format(host)).headers.host
+        )
+      end
+    end)
+
+    it("a body whose framing has white space around it", function()
+      local post = "POST / HTTP/1.1\r\n"
+      assert.equal("abc", received(post .. "Content-Length:\t3\t \r\n\r\nabc").body)
+      local chunks = "1\r\na\r\n0\r\n\r\n"
+      assert.equal("a", received(post .. "Transfer-Encoding:\tchunked\t\r\n\r\n" .. chunks).body)
+    end)
+
+    it("the target of a head that is long", function()
+      local request = received(get("/a?b=c", ("X: 0123456789\r\n"):rep(500) .. "Last: z\r\n"))
+      assert.same({ "/a", "c", "z" }, { request.path, request.query.b, request.headers.last })
+    end)
+
     it("repeated headers joined", function()
       local headers =
         received(get("/", "A: 1\r\nCookie: x=1\r\na: 2\r\nCookie: y=2\r\nA: 3\r\n")).headers
@@ -133,6 +158,12 @@ describe("http.serve", function()
       local expected = "HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\n"
       assert.equal(expected, sent("HEAD", 200, "hello"))
       assert.equal(expected, sent("HEAD", 200, nil, { ["content-length"] = 5 }))
+    end)
+
+    it("an empty body for 205", function()
+      local expected = "HTTP/1.1 205 Reset Content\r\ncontent-length: 0\r\n\r\n"
+      assert.equal(expected, sent("GET", 205, "stray"))
+      assert.equal(expected, sent("GET", 205, error, { ["content-length"] = 5 }))
     end)
 
     it("neither for 204 and 304", function()
@@ -214,6 +245,34 @@ describe("http.serve", function()
       assert.equal(2, count)
     end)
 
+    it("ends if `close` is listed anywhere", function()
+      local server <close> = web.serve(echo)
+      for _, text in ipairs {
+        "GET / HTTP/1.0\r\nConnection: keep-alive, close\r\n\r\n",
+        get("/", "Connection: a,\tClose\t, b\r\n"),
+        get("/", "Connection: close\r\nConnection: keep-alive\r\n"),
+      } do
+        local stream <close> = web.connect(server, text, text)
+        assert.equal("close", web.read_response(stream).headers.connection)
+        assert.equal("", stream:read_all())
+      end
+    end)
+
+    it("keeps no request while it is idle", function()
+      for _, options in ipairs { {}, { on_error = print, cancel_when_gone = true } } do
+        local requests = setmetatable({}, { __mode = "k" })
+        local server <close> = web.serve(function(request)
+          requests[request] = true
+          return 204
+        end, options)
+        local stream <close> = web.connect(server, get "/")
+        assert.equal(204, web.read_response(stream).status)
+        lull.sleep(0.01)
+        collectgarbage()
+        assert.is_nil(next(requests))
+      end
+    end)
+
     it("goes on in HTTP/1.1 after an offer to upgrade", function()
       local server <close> = web.serve(echo)
       local offer =
@@ -286,6 +345,21 @@ describe("http.serve", function()
       release:set()
       assert.equal("close", web.read_response(busy).headers.connection)
       server.task:await()
+    end)
+
+    it("after the request that a busy client has on its way #virtual", function()
+      local server <close> = web.serve(echo)
+      local busy <close> = web.connect(server, get "/", get "/")
+      local silent <close> = web.connect(server)
+      web.read_response(busy)
+      web.read_response(busy)
+      server.listener:close()
+      lull.sleep(0.2)
+      assert(busy:write(get "/last"))
+      local response = web.read_response(busy)
+      assert.same({ "/last", "close" }, { response.body, response.headers.connection })
+      assert.equal("", silent:read_all())
+      assert.equal(0.25, lull.now())
     end)
 
     it("when it is cancelled, and cancels its handlers", function()
