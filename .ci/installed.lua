@@ -4,6 +4,7 @@ local http = require "lull.http"
 local json = require "lull.json"
 local net = require "lull.net"
 local sqlite = require "lull.sqlite"
+local websocket = require "lull.websocket"
 
 local function double(number)
   return 2 * number
@@ -19,8 +20,10 @@ lull.run(function()
   assert(database:query("select 2 * ? as answer", 21)[1].answer == 42)
 
   local listener <close> = assert(net.listen("127.0.0.1", 0))
-  lull.spawn(http.serve, listener, function()
+  lull.spawn(http.serve, listener, function(request)
+    if request.headers.upgrade then return websocket.accept(request, tostring) end
     return 200, "42"
   end)
   assert(assert(http.get("http://127.0.0.1:" .. listener.port)).body == "42")
+  assert(assert(websocket.connect("ws://127.0.0.1:" .. listener.port)):close())
 end)

@@ -18,6 +18,9 @@ local uses = {
   ["libsimdjson-dev"] = function()
     require("lull.json").decode "1"
   end,
+  ["libwslay-dev"] = function()
+    require("lull.websocket").connect("ws://127.0.0.1:" .. listener.port)
+  end,
   ["libsqlite3-dev"] = function()
     require("lull.sqlite").open ":memory:"
   end,

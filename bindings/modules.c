@@ -23,6 +23,7 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
                                           {"native.http_server", open_http_server},
                                           {"native.http_text", open_http_text},
                                           {"native.sqlite", open_sqlite},
+                                          {"native.websocket", open_websocket},
                                           {"json", open_json}};
 
 /* The table `lull` is made of these parts in C, and of the fields of these in Lua. */
@@ -32,8 +33,8 @@ static void (*const native_parts[])(lua_State *L) = {
     register_workers,   register_select, register_task_local, register_reporter};
 static const char *const lua_parts[] = {"combinators", "each", "explore", "on_demand"};
 
-static const char *const public_modules[] = {"net",  "fs",     "process", "signal",
-                                             "http", "sqlite", "json",    "busted"};
+static const char *const public_modules[] = {"net",    "fs",   "process",   "signal", "http",
+                                             "sqlite", "json", "websocket", "busted"};
 
 /* In the registry: what has been imported, by name. */
 static const char imported_key[] = "lull.imported";
@@ -137,4 +138,5 @@ PUBLIC_MODULE(signal)
 PUBLIC_MODULE(http)
 PUBLIC_MODULE(sqlite)
 PUBLIC_MODULE(json)
+PUBLIC_MODULE(websocket)
 PUBLIC_MODULE(busted)

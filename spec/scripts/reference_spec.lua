@@ -50,6 +50,10 @@ local samples = {
   ["lull.Udp"] = function()
     return require("lull.net").udp("127.0.0.1", 0)
   end,
+  ["lull.WebSocket"] = function()
+    local socket, _, _ <close> = require("spec.support.websockets").pair "server"
+    return socket
+  end,
 }
 
 local function function_names(functions)
