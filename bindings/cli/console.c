@@ -10,6 +10,8 @@
 #include "bindings/io/net/connection.h"
 #include "runtime/diagnostics/interrupt.h"
 #include "runtime/platform/peer.h"
+#include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/reports.h"
 
 static int descriptor_at(lua_State *L, int index) {
   return stream_descriptor(object_check(L, index, &stream_type));
@@ -99,9 +101,54 @@ static int make_divertible(lua_State *L) {
   return 1;
 }
 
+static const char redirect_key = 0;
+
+/* The stack of offer_report. */
+enum { DETAILS = 1, TEXT, FAILURE };
+
+static int offer_report(lua_State *L) {
+  const Report *details = lua_touserdata(L, DETAILS);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &redirect_key);
+  lua_pushstring(L, lua_touserdata(L, TEXT));
+  if (details->failure != 0) {
+    failure_push_locals(L, FAILURE);
+  } else if (details->task != NULL && details->task->slot != 0) {
+    task_push(L, details->task);
+    lua_getiuservalue(L, -1, TASK_LOCALS);
+    lua_remove(L, -2);
+  }
+  lua_call(L, lua_gettop(L) - FAILURE - 1, 1);
+  return 1;
+}
+
+/* A report of tasks that are stuck may be about the program's too. */
+static bool redirect_report(lua_State *L, const Report *details, const char *text) {
+  if (details->kind == REPORT_STUCK || !lua_checkstack(L, FAILURE + 1)) return false;
+  lua_pushcfunction(L, offer_report);
+  lua_pushlightuserdata(L, (void *)details);
+  lua_pushlightuserdata(L, (void *)text);
+  lua_pushvalue(L, details->failure != 0 ? details->failure : -1);
+  bool is_taken = lua_pcall(L, FAILURE, 1, 0) == LUA_OK && lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return is_taken;
+}
+
+/* redirect_reports(fn) offers each report to `fn(text, values)`, with the task-local values of the
+ * code that it is about. `fn` must not wait, and returns whether it has taken the report. */
+static int redirect_reports(lua_State *L) {
+  lua_settop(L, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &redirect_key);
+  reports_set_redirect(loop_of(L), redirect_report);
+  return 0;
+}
+
 void console_register(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"umask", set_umask},       {"is_same_user", is_same_user},  {"send", send_at_once},
-      {"watch_line", watch_line}, {"divertible", make_divertible}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"umask", set_umask},
+                                       {"is_same_user", is_same_user},
+                                       {"send", send_at_once},
+                                       {"watch_line", watch_line},
+                                       {"divertible", make_divertible},
+                                       {"redirect_reports", redirect_reports},
+                                       {NULL, NULL}};
   functions_register(L, functions);
 }

@@ -64,6 +64,7 @@ end
 ---@field reserve number in which all but one of a full bucket's tokens come
 ---@field full_at number when the bucket will be full
 ---@field taken_at number when the latest token was taken
+---@field was_late boolean whether that was before its task could go on
 ---@field turn lull.Semaphore held by the first in line, while it waits for its token
 
 local RateLimit = { __name = "lull.RateLimit", __index = {} }
@@ -91,11 +92,15 @@ end
 local function take_token(limit, time)
   if time > round(limit.full_at) then limit.full_at = time end
   limit.full_at, limit.taken_at = limit.full_at + limit.interval, time
+  limit.was_late = time < now()
 end
 
 function RateLimit.__index:acquire()
   check_self("acquire", self)
   local asked_at = now()
+  if self.was_late and asked_at - self.taken_at < TIMER_LATENESS then
+    asked_at = math.min(asked_at, self.taken_at)
+  end
   local _ <close> = self.turn:acquire()
   local due = math.max(asked_at, token_time(self))
   if due > now() then sleep_until(due) end

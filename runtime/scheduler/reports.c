@@ -14,6 +14,13 @@ static void count_fatal(Reports *reports, const char *text) {
            strcspn(text, "\n"));
 }
 
+static void deliver(lua_State *L, Loop *loop, const Report *details, const char *text) {
+  Reports *reports = &loop->reports;
+  if (reports->redirect != NULL && reports->redirect(L, details, text)) return;
+  if (reports_are_fatal(loop, details->kind)) count_fatal(reports, text);
+  if (reports->sink == NULL || !reports->sink(L, details, text)) report("%s", text);
+}
+
 void reports_send(lua_State *L, Loop *loop, const Report *details, const char *format, ...) {
   char *made = NULL;
   va_list arguments;
@@ -21,8 +28,6 @@ void reports_send(lua_State *L, Loop *loop, const Report *details, const char *f
   if (vasprintf(&made, format, arguments) < 0) made = NULL;
   va_end(arguments);
   const char *text = made != NULL ? made : "a fault, with no memory left to describe it";
-  if (reports_are_fatal(loop, details->kind)) count_fatal(&loop->reports, text);
-  ReportSink *sink = loop->reports.sink;
-  if (sink == NULL || !sink(L != NULL ? L : loop->scratch, details, text)) report("%s", text);
+  deliver(L != NULL ? L : loop->scratch, loop, details, text);
   free(made);
 }

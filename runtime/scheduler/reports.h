@@ -36,6 +36,12 @@ void reports_send(lua_State *L, Loop *loop, const Report *details, const char *f
 /* `sink` may be NULL. It returns whether it has taken the report, and must not raise. */
 static inline void reports_set_sink(Loop *loop, ReportSink *sink) { loop->reports.sink = sink; }
 
+/* The same for a sink that is asked first, and takes the reports that are not about the program,
+ * but about code that was typed at its console. Those do not fail a strict run. */
+static inline void reports_set_redirect(Loop *loop, ReportSink *redirect) {
+  loop->reports.redirect = redirect;
+}
+
 /* Whether the present or last run is strict about this kind. */
 static inline bool reports_are_fatal(const Loop *loop, ReportKind kind) {
   return (loop->options.strict & 1U << kind) != 0;

@@ -178,7 +178,7 @@ struct Report;
 typedef bool ReportSink(lua_State *L, const struct Report *report, const char *text);
 
 typedef struct Reports {
-  ReportSink *sink;
+  ReportSink *redirect, *sink;
   uint64_t fatal_count;
   char first_fatal[240];
 } Reports;

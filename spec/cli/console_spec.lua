@@ -78,8 +78,8 @@ describe("a console", function()
 
   it("has the REPL's commands, and `.exit` leaves the program running", function()
     local program <close> = start()
-    local output = program:converse(".tasks", ".help lull.queue", ".exit", "stop:set()")
-    assert.matches("worker.*item from.*lull.queue%(", output)
+    local output = program:converse(".tasks", ".top", ".help lull.queue", ".exit", "stop:set()")
+    assert.matches("worker.*item from.*CPU time.*worker.*lull.queue%(", output)
     program:finish()
   end)
 
@@ -138,17 +138,24 @@ describe("a console", function()
     program:finish()
   end)
 
+  it("gets the reports about its lines, which do not fail a strict program", function()
+    local program <close> = start "--strict"
+    local _, errors = program:converse "lull.spawn(error, 'unawaited') lull.sleep(0)"
+    assert.matches("unawaited.*nobody is awaiting", errors)
+    program:finish()
+  end)
+
   it("leaves the tasks that it spawned, which neither hold nor fail the program", function()
     local program <close> = start()
     program:converse(
       "go = lull.event()",
       "task = lull.spawn(function() go:wait() print 'later' lull.sleep(math.huge) end)",
-      "lull.spawn(error, 'unawaited')"
+      "lull.spawn(function() go:wait() error 'unawaited' end)"
     )
     program:converse("go:set()", "stop:set()")
     local status, output = program.child:finish()
     assert.equal(0, status)
-    assert.matches("unawaited.*\nlater\ndown\n$", output)
+    assert.matches("\nlater\n.*unawaited.*\ndown\n$", output)
   end)
 
   for name, code in pairs {

@@ -38,6 +38,7 @@ describe("the REPL", function()
     assert.equal("42", output)
     assert.matches("stdin:1: boom.*stdin:1: in function 'f'.*stdin:1: in .*near '1'", errors)
     assert.no.matches("repl", errors)
+    assert.no.matches("chunk'", errors)
   end)
 
   it("complains of a chunk that the end of input cuts short", function()
@@ -119,6 +120,19 @@ describe("the REPL", function()
     end
     local _, errors = converse(".help lull.gath", ".help %[")
     assert.matches("try .help lull.gather, lull.gather_settled\n.*no help on '%%%['", errors)
+  end)
+
+  it("lists the tasks by CPU time", function()
+    local output = converse(
+      "function work(s) s = os.clock() + s repeat until os.clock() > s lull.sleep(math.huge) end",
+      "for i = 1, 30 do lull.spawn({ name = 'idle' }, work, 0) end",
+      "lull.spawn({ name = 'busy' }, work, 0.2) lull.sleep(0)",
+      ".top"
+    )
+    assert.matches(
+      "^ *CPU time +share +task\n +%d+%.%d+ s +%d+%% +busy\n.*\n%.%.%. %d+ more$",
+      output
+    )
   end)
 
   describe("keeps a local", function()

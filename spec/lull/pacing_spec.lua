@@ -115,6 +115,12 @@ describe("lull.rate_limit #virtual", function()
     assert.near(11, times[3], 0.002)
   end)
 
+  it("makes up for a timer that was a little late", function()
+    local limit = lull.rate_limit(10000)
+    lull.spawn(lull.blocking_sleep, 0.00035)
+    assert.equal(0.001, times_of(limit, 11)[11])
+  end)
+
   it("has no limit at an endless rate", function()
     assert.same({ 0, 0, 0 }, times_of(lull.rate_limit(math.huge), 3))
   end)

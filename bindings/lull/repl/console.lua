@@ -14,6 +14,7 @@ local wire = import "repl.wire"
 ---@field is_same_user fun(stream: lull.Stream): boolean
 ---@field send fun(stream: lull.Stream, bytes: string): integer
 ---@field watch_line fun(stream: lull.Stream): repl.LineWatch
+---@field redirect_reports fun(take: fun(text: string, values: table?): boolean)
 ---@field divertible fun(original: function, choose: fun(first: any): function|false?): function
 
 --- Until it is closed, input on the stream stops the task that made it, as `stop` does.
@@ -41,6 +42,16 @@ local origin = lull.task_local()
 local function find_write()
   local connection = origin:get()
   return connection and connection.write
+end
+
+--- A report about a line, or about a task that it spawned, goes to its console while that is there.
+---@param text string
+---@param values table<lull.TaskLocal, any>? Of the code that the report is about.
+---@return boolean taken
+local function take_report(text, values)
+  local write = values and values[origin] and values[origin].write
+  if write then write("err", "lull: " .. text .. "\n") end
+  return write ~= nil
 end
 
 ---@param text string?
@@ -162,6 +173,7 @@ local function open(native, path)
   native.umask(mask)
   if not listener then return nil, message end
   divert(native, find_write)
+  native.redirect_reports(take_report)
   return function(main, ...)
     lull.spawn({ name = "console", daemon = true }, serve, native, listener)
     return main(...)

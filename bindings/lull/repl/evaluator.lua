@@ -2,6 +2,7 @@
 --- program, whether the prompt is in the same process or in one that is attached.
 local import = ...
 local complete = import "repl.complete"
+local core = import "native.core"
 local failure = import "native.failure"
 local lull = import "lull"
 local scope = import "repl.scope"
@@ -28,6 +29,10 @@ end
 
 function commands.tasks()
   return (lull.dump():gsub("\n?$", "\n", 1))
+end
+
+function commands.top()
+  return import "repl.top"()
 end
 
 --- The prompt acts on `.exit` itself, so this is reached only with an argument.
@@ -83,7 +88,7 @@ local function evaluate(locals, text, columns)
   if text:find "^%s*_%s*=[^=]" then locals._ = nil end
   local chunk, complaint = scope.compile(locals, text)
   if not chunk then return nil, complaint end
-  return show_results(columns, remember_result(locals, chunk()))
+  return show_results(columns, remember_result(locals, core.call(chunk)))
 end
 
 ---@param write repl.Write

@@ -9,6 +9,7 @@ Type Lua. A line may wait, as in lull.sleep(1), and tasks started with lull.spaw
 go on at the prompt. Locals last from line to line, and _ is the last result.
 
   .tasks      show every task and what it waits for
+  .top        show the tasks that have used the most CPU time
   .help NAME  describe a call, a module or a type: lull.queue, fs.open, Queue:get
   .help       show this
   .exit       leave
