@@ -21,6 +21,10 @@ enum {
 typedef struct Choice {
   Clause clause; /* its index is the argument's at first */
   List *queue;   /* in which it is to wait, or NULL */
+  /* Optional, for a kind without `finish` whose subject wakes one waiter at a time. It runs first
+   * when the task resumes, which may then take another argument or be cancelled, so it must pass
+   * the wake-up on. */
+  void (*pass_on)(void *subject);
 } Choice;
 
 static inline int select_wait(Choice *choice, List *queue, const WaitKind *kind, void *subject) {

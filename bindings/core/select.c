@@ -89,6 +89,8 @@ static int finish(lua_State *L, Task *task) {
   Selection *selection = task->wait.own.subject;
   Clause *fired = task->wait.fired;
   bool delivers = fired != &task->wait.own && fired->kind->finish != NULL;
+  const Choice *choice = fired != &task->wait.own ? CONTAINER_OF(fired, Choice, clause) : NULL;
+  if (choice != NULL && choice->pass_on != NULL) choice->pass_on(fired->subject);
   if (task_is_cancelled(task) && !(delivers && fired->kind->hands_over))
     wait_raise_cancellation(L, task);
   if (!delivers) return look_at_all(L, task, selection);

@@ -12,7 +12,6 @@ local net = { resolve = native.resolve }
 local HEAD_START = 0.25
 --- How often a Unix socket whose backlog is full is tried again: the system gives no event for it.
 local UNIX_RETRY = 0.01
-local REPORT_INTERVAL = 60
 
 local OPTIONS = { tls = "boolean or table" }
 local TLS_OPTIONS = { ca = "string", cert = "string", key = "string" }
@@ -142,7 +141,11 @@ function net.connect(host, port, options)
   if not stream then return nil, message, code end
   if not tls then return stream end
   -- A certificate names neither the root's dot nor an interface.
-  return native_tls.connect(settings, host:match "^(.+)%.$" or host:match "^(.*:.*)%%" or host, stream)
+  return native_tls.connect(
+    settings,
+    host:match "^(.+)%.$" or host:match "^(.*:.*)%%" or host,
+    stream
+  )
 end
 
 function net.connect_unix(path)
@@ -177,48 +180,11 @@ function net.listen_unix(path)
   return native.listen(path)
 end
 
---- Calls `accepted` with each connection until the listener is closed. After a failure `accept`
---- pauses by itself.
----@param listener lull.Listener
----@param accepted fun(stream: lull.Stream)
-local function accept_all(listener, accepted)
-  local reported = -math.huge
-  while true do
-    local stream, message, code = listener:accept()
-    if stream then
-      accepted(stream)
-    elseif code == "EBADF" then
-      return
-    elseif lull.now() - reported >= REPORT_INTERVAL then
-      reported = lull.now()
-      native.report(("cannot accept connections for now, and will keep trying: %s"):format(message))
-    end
-  end
-end
-
-function native.listener_methods:serve(handler)
+function native.listener_methods:serve(handler, options)
   check_self("serve", self, "lull.Listener")
   check.argument("serve", 1, handler, "function")
   core.check_can_wait "serve"
-  -- A task that is cancelled before it starts never runs, so it cannot close its stream.
-  local unattended = {}
-  local _ <close> = lull.defer(function()
-    for stream in pairs(unattended) do
-      stream:close()
-    end
-  end)
-  local function attend(stream)
-    unattended[stream] = nil
-    local _ <close> = stream
-    handler(stream)
-  end
-  lull.group(function(group)
-    accept_all(self, function(stream)
-      unattended[stream] = true
-      group:spawn({ name = "connection " .. native.name(stream) }, native.contain, attend, stream)
-    end)
-  end)
-  return true
+  return import("serve").run(self, handler, options)
 end
 
 ---@type table<lull.Udp, boolean>

@@ -1,4 +1,5 @@
 -- What the specs of streams and sockets share. Everything is on loopback.
+local command = require "spec.support.command"
 local lull = require "lull"
 local net = require "lull.net"
 local process = require "lull.process"
@@ -30,6 +31,23 @@ function sockets.pair()
   local listener <close> = sockets.listen()
   return sockets.connect(listener.port), assert(listener:accept())
 end
+
+-- Each gives the two ends of a connection. TLS needs `made`, from spec/support/certificates.lua.
+sockets.transports = {
+  TCP = sockets.pair,
+  ["a Unix socket"] = function()
+    local folder <close> = command.folder()
+    local listener <close> = assert(net.listen_unix(folder / "socket"))
+    return assert(net.connect_unix(folder / "socket")), assert(listener:accept())
+  end,
+  TLS = function(made)
+    local listener <close> = sockets.listen { tls = made.server }
+    local connecting = lull.spawn(sockets.connect, listener.port, { tls = { ca = made.ca } })
+    local accepted = assert(listener:accept())
+    assert(accepted:write "")
+    return connecting:await(), accepted
+  end,
+}
 
 -- A port on which nothing listens.
 function sockets.free_port()

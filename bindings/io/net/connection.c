@@ -30,15 +30,30 @@ static ssize_t connection_read(Transport *transport, char *into, size_t size) {
   return count == UV_EAGAIN ? socket_await(socket, UV_READABLE) : count;
 }
 
-static ssize_t connection_write(Transport *transport, const uv_buf_t *pieces, size_t count) {
-  Connection *self = (Connection *)transport;
-  Socket *socket = self->socket;
-  if (!pace_allows_write(&self->pace, pieces, count)) return socket_await(socket, UV_WRITABLE);
+/* While a closed stream flushes, its input is discarded: the peer may want to finish sending before
+ * it reads. */
+static void discard_input(Connection *self) {
+  char chunk[STREAM_CHUNK];
+  while (connection_read(&self->transport, chunk, sizeof chunk) > 0) continue;
+}
+
+static ssize_t send_some(Connection *self, const uv_buf_t *pieces, size_t count) {
+  if (!pace_allows_write(&self->pace, pieces, count)) return UV_EAGAIN;
   Vector vector;
   vector_fill(&vector, pieces, count, BURST_LIMIT);
-  ssize_t sent = socket->network->send(socket, vector.pieces, vector.count, NULL);
-  pace_note_result(&self->pace, UV_WRITABLE, sent, vector.size);
-  return sent == UV_EAGAIN ? socket_await(socket, UV_WRITABLE) : sent;
+  ssize_t sent = self->socket->network->send(self->socket, vector.pieces, vector.count, NULL);
+  return pace_note_result(&self->pace, UV_WRITABLE, sent, vector.size);
+}
+
+/* A stream writes until it has no more or is refused, so after a write that moved bytes, either
+ * another follows at once or all is sent. */
+static ssize_t connection_write(Transport *transport, const uv_buf_t *pieces, size_t count) {
+  Connection *self = (Connection *)transport;
+  ssize_t sent = send_some(self, pieces, count);
+  self->socket->has_sent_all = sent > 0;
+  if (sent != UV_EAGAIN) return sent;
+  if (transport->stream->is_closed) discard_input(self);
+  return socket_await(self->socket, UV_WRITABLE);
 }
 
 /* A fresh connection counts as flushed once it has connected. */
@@ -55,9 +70,18 @@ static int connection_shutdown(Transport *transport) {
   return socket->network->shutdown(socket);
 }
 
+static int connection_find_loss(Transport *transport, size_t ignored) {
+  Socket *socket = ((Connection *)transport)->socket;
+  return socket->network->find_loss(socket, ignored);
+}
+
+/* A peer that has not answered what was written may be in the middle of an upload, and read only
+ * after that. Any other peer had better learn soon that nobody reads. */
 static void connection_close(Transport *transport, bool abort) {
+  static const SocketEnd ends[] = {
+      [NOTHING_WRITTEN] = SOCKET_CLOSE, [WROTE_LAST] = SOCKET_LINGER, [READ_LAST] = SOCKET_DELIVER};
   Connection *self = (Connection *)transport;
-  socket_close(self->socket, abort ? SOCKET_RESET : SOCKET_CLOSE);
+  socket_close(self->socket, abort ? SOCKET_RESET : ends[transport->stream->exchange]);
   free(self);
 }
 
@@ -65,7 +89,8 @@ static const TransportKind connection_kind = {.read = connection_read,
                                               .write = connection_write,
                                               .flush = connection_flush,
                                               .shutdown = connection_shutdown,
-                                              .close = connection_close};
+                                              .close = connection_close,
+                                              .find_loss = connection_find_loss};
 
 int connection_attach(Stream *stream, Socket *socket) {
   Connection *self = malloc(sizeof *self);

@@ -1,6 +1,7 @@
 #include "bindings/io/net/listener.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 #include "bindings/core/arguments.h"
 #include "bindings/core/choice.h"
@@ -14,9 +15,17 @@ enum { LISTENER_NAME = 1, LISTENER_PREPARE, LISTENER_VALUES = LISTENER_PREPARE }
 
 enum { SELF = 1 };
 
+/* A member of `backlog`. */
+typedef struct Pending {
+  Link link;
+  Socket *socket;
+  Address peer;
+} Pending;
+
 static void on_pending(void *owner, int events) {
   (void)events;
-  wait_wake_all(&((Listener *)owner)->acceptors, 0);
+  Listener *listener = owner;
+  socket_wake_one(listener->socket, UV_READABLE, &listener->acceptors);
 }
 
 static void set_name(lua_State *L, Listener *listener, const Address *address) {
@@ -34,6 +43,7 @@ static Listener *push_listener(lua_State *L, int prepare) {
   Listener *listener = object_new(L, &listener_type, sizeof *listener, LISTENER_VALUES);
   list_init(&listener->closing);
   list_init(&listener->acceptors);
+  list_init(&listener->backlog);
   lua_pushvalue(L, prepare);
   lua_setiuservalue(L, -2, LISTENER_PREPARE);
   return listener;
@@ -73,7 +83,7 @@ int listener_adopt(lua_State *L) {
   lua_settop(L, 2);
   Listener *listener = push_listener(L, 2);
   listener->name = "";
-  Address address;
+  Address address = {0};
   int status = network->adopt(network, descriptor, &listener->socket);
   if (status == UV_EINVAL)
     return io_error_push_as(L, "EINVAL", "descriptor %d: the socket is not listening", descriptor);
@@ -84,9 +94,50 @@ int listener_adopt(lua_State *L) {
   return 1;
 }
 
+/* The backlog of a closed listener. */
+
+/* The count is bounded, since clients may go on connecting meanwhile. */
+static void keep_backlog(Listener *listener) {
+  Socket *socket = listener->socket;
+  for (int count = 0; count <= SOMAXCONN; count++) {
+    Pending *pending = malloc(sizeof *pending);
+    if (pending == NULL || socket->network->accept(socket, &pending->socket, &pending->peer) < 0) {
+      free(pending);
+      return;
+    }
+    list_append(&listener->backlog, &pending->link);
+  }
+}
+
+static Socket *take_pending(Listener *listener, Address *peer) {
+  Pending *pending = CONTAINER_OF(listener->backlog.next, Pending, link);
+  Socket *socket = pending->socket;
+  *peer = pending->peer;
+  list_remove(&pending->link);
+  free(pending);
+  return socket;
+}
+
+static void drop_backlog(Listener *listener) {
+  for (Link *link = listener->backlog.next, *next; link != &listener->backlog; link = next) {
+    next = link->next;
+    socket_close(CONTAINER_OF(link, Pending, link)->socket, SOCKET_RESET);
+    free(link);
+  }
+  list_init(&listener->backlog);
+}
+
+int listener_count_server(lua_State *L) {
+  Listener *listener = object_check(L, SELF, &listener_type);
+  listener->servers += (int)argument_integer(L, 2, -1, 1);
+  if (listener->servers == 0) drop_backlog(listener);
+  return 0;
+}
+
 /* Accepting. */
 
 static int accept_into(Listener *listener, Stream *stream, Address *peer) {
+  if (listener_is_closed(listener)) return connection_attach(stream, take_pending(listener, peer));
   Socket *accepted = NULL;
   int status = listener->socket->network->accept(listener->socket, &accepted, peer);
   if (status == UV_EAGAIN) return socket_await(listener->socket, UV_READABLE);
@@ -120,7 +171,8 @@ static void push_stream(lua_State *L, int self) {
 /* Accepts into the stream on top. Returns the count of the results, or 0 to wait. */
 static int try_accept(lua_State *L, int self) {
   Listener *listener = lua_touserdata(L, self);
-  if (listener_is_closed(listener)) return io_error_push_closed(L, listener->name, "listener");
+  if (listener_is_closed(listener) && list_is_empty(&listener->backlog))
+    return io_error_push_closed(L, listener->name, "listener");
   Stream *stream = lua_touserdata(L, -1);
   Address peer;
   int status = accept_into(listener, stream, &peer);
@@ -167,6 +219,7 @@ static int select_accept(lua_State *L, int index, Choice *choice) {
 static int method_close(lua_State *L) {
   Listener *listener = object_check(L, SELF, &listener_type);
   if (!listener_is_closed(listener)) {
+    if (listener->servers > 0) keep_backlog(listener);
     socket_close(listener->socket, SOCKET_CLOSE);
     listener->socket = NULL;
     wait_wake_all(&listener->acceptors, 0);
@@ -174,6 +227,13 @@ static int method_close(lua_State *L) {
   }
   lua_pushboolean(L, true);
   return 1;
+}
+
+static int collect(lua_State *L) {
+  Listener *listener = object_check(L, SELF, &listener_type);
+  listener->servers = 0;
+  drop_backlog(listener);
+  return method_close(L);
 }
 
 static int index_field(lua_State *L) {
@@ -190,7 +250,7 @@ static const luaL_Reg methods[] = {
 
 static const luaL_Reg metamethods[] = {{"__index", index_field},
                                        {"__close", method_close},
-                                       {"__gc", method_close},
+                                       {"__gc", collect},
                                        {"__tostring", describe},
                                        {NULL, NULL}};
 

@@ -13,6 +13,8 @@ typedef struct Listener {
   const char *name; /* "host:port" or a path */
   List closing;     /* woken, with outcome 0, when the listener is closed */
   List acceptors;
+  List backlog;    /* connections that were pending when it closed, which `accept` still gives */
+  int servers;     /* calls of `serve` that are running */
   int port;        /* 0 for a path */
   bool has_failed; /* the last `accept` did, so the next one pauses first */
 } Listener;
@@ -27,5 +29,9 @@ int listener_open(lua_State *L);
 
 /* listen_descriptor(number, prepare) */
 int listener_adopt(lua_State *L);
+
+/* count_server(listener, 1 or -1) says that a call of `serve` begins or ends. A listener that is
+ * closed during one keeps its backlog for it. */
+int listener_count_server(lua_State *L);
 
 #endif

@@ -1,5 +1,7 @@
 #include "bindings/io/net/network.h"
 
+#include "runtime/scheduler/wait.h"
+
 static const char network_key = 0;
 
 Network *network_find(lua_State *L) {
@@ -27,4 +29,11 @@ int network_open_bound(Network *network, int type, bool reuses_port, Address *ad
   else
     socket_close(socket, SOCKET_CLOSE);
   return status;
+}
+
+void socket_wake_one(Socket *socket, int event, List *waiters) {
+  Clause *first = wait_first(waiters);
+  if (first != NULL) wait_wake(first, 0);
+  if (!list_is_empty(waiters) && socket_await(socket, event) != UV_EAGAIN)
+    wait_wake_all(waiters, 0);
 }

@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 
 #include "bindings/io/net/address.h"
+#include "runtime/base/list.h"
 
 typedef struct Network Network;
 
@@ -22,13 +23,16 @@ typedef struct Socket {
   int descriptor;     /* -1 if it is not the system's */
   SocketReady *ready; /* NULL until socket_set_owner */
   void *owner;
+  bool has_sent_all; /* set by its user, to have the end of the program wait for the delivery */
 } Socket;
 
 typedef enum SocketOption { SOCKET_REUSE_PORT } SocketOption;
 
 typedef enum SocketEnd {
-  SOCKET_CLOSE, /* the peer sees the end of input, or a reset if what it sent is unread */
-  SOCKET_RESET  /* what is unsent is dropped, and a TCP peer sees a reset */
+  SOCKET_CLOSE,   /* the peer sees the end of input, or a reset if what it sent is unread */
+  SOCKET_DELIVER, /* what was sent arrives, and then its end, whatever the peer sends */
+  SOCKET_LINGER,  /* the same, and for a while the peer can go on sending, unheard */
+  SOCKET_RESET    /* what is unsent is dropped, and a TCP peer sees a reset */
 } SocketEnd;
 
 struct Network {
@@ -52,6 +56,9 @@ struct Network {
   ssize_t (*receive)(Socket *socket, char *into, size_t size, Address *from);
   /* Ends the output. */
   int (*shutdown)(Socket *socket);
+  /* The error, if the connection has broken and more than the last `ignored` bytes that were sent
+   * had not arrived; else 0. */
+  int (*find_loss)(Socket *socket, size_t ignored);
   /* Asks for one call of `ready` when `event` holds, even if it holds already. Gives UV_EAGAIN, for
    * the caller to pass on, or another error. */
   int (*await)(Socket *socket, int event);
@@ -81,6 +88,10 @@ static inline void socket_set_owner(Socket *socket, SocketReady *ready, void *ow
 static inline int socket_await(Socket *socket, int event) {
   return socket->network->await(socket, event);
 }
+
+/* For SocketReady: wakes the first of those who wait for `event`. It may never use the socket, if
+ * it is a `select` or has been cancelled, so the event is asked for again while others wait. */
+void socket_wake_one(Socket *socket, int event, List *waiters);
 
 static inline void socket_close(Socket *socket, SocketEnd end) {
   socket->network->close(socket, end);

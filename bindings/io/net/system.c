@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "bindings/io/net/linger.h"
 #include "bindings/io/net/net.h"
 #include "bindings/io/net/socket_file.h"
+#include "runtime/platform/sockets.h"
 #include "runtime/scheduler/loop.h"
 #include "runtime/work/watch.h"
 
@@ -15,6 +17,9 @@ typedef struct SystemNetwork {
   Network network;
   uv_loop_t *uv;
   List sockets;
+  LingerSet lingering;
+  ExitHook at_exit;
+  bool has_ended; /* the program has, so nothing lingers any more */
 } SystemNetwork;
 
 typedef struct SystemSocket {
@@ -22,8 +27,10 @@ typedef struct SystemSocket {
   Link link;
   Watch *watch;
   SocketFile *file; /* or NULL */
-  int type;
-  bool was_reset; /* the system says so once, and if a send hears it, a receive sees a plain end */
+  int family, type;
+  int error; /* that broke the connection: the system gives it only once, to whichever call is next
+              */
+  bool is_shut_down;
 } SystemSocket;
 
 static int status_of(int result) { return result < 0 ? -errno : 0; }
@@ -47,11 +54,12 @@ static void on_ready(void *owner, int events) {
 }
 
 /* If this fails, the descriptor is still the caller's. */
-static int wrap(Network *network, int descriptor, int type, Socket **result) {
+static int wrap(Network *network, int descriptor, int family, int type, Socket **result) {
   SystemNetwork *system = (SystemNetwork *)network;
   SystemSocket *self = malloc(sizeof *self);
   if (self == NULL) return UV_ENOMEM;
-  *self = (SystemSocket){.socket = {.network = network, .descriptor = descriptor}, .type = type};
+  *self = (SystemSocket){
+      .socket = {.network = network, .descriptor = descriptor}, .family = family, .type = type};
   int status = watch_open(system->uv, descriptor, on_ready, self, &self->watch);
   if (status < 0) {
     free(self);
@@ -69,11 +77,19 @@ static int set_defaults(int descriptor, int family, int type) {
   return set_flag(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
+/* After a call has failed: whether it lacked a descriptor, and one has been freed for it. */
+static bool frees_descriptor(Network *network) {
+  if (errno != EMFILE && errno != ENFILE) return false;
+  return linger_release_one(&((SystemNetwork *)network)->lingering);
+}
+
 static int system_open(Network *network, int family, int type, Socket **result) {
   int descriptor = socket(family, type | SOCK_CLOEXEC, 0);
+  if (descriptor < 0 && frees_descriptor(network))
+    descriptor = socket(family, type | SOCK_CLOEXEC, 0);
   if (descriptor < 0) return -errno;
   int status = set_defaults(descriptor, family, type);
-  if (status == 0) status = wrap(network, descriptor, type, result);
+  if (status == 0) status = wrap(network, descriptor, family, type, result);
   if (status < 0) close(descriptor);
   return status;
 }
@@ -84,36 +100,42 @@ static bool is_in_use(const SystemNetwork *system, int descriptor) {
   return false;
 }
 
-static int check_listening(int descriptor) {
+static int check_listening(int descriptor, int family) {
   int listens = get_flag(descriptor, SO_ACCEPTCONN);
   if (listens <= 0) return listens < 0 ? listens : UV_EINVAL;
   if (get_flag(descriptor, SO_TYPE) != SOCK_STREAM) return UV_EPROTOTYPE;
-  int family = get_flag(descriptor, SO_DOMAIN);
   if (family != AF_INET && family != AF_INET6) return family == AF_UNIX ? 0 : UV_EAFNOSUPPORT;
   return set_flag(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
 /* A standard descriptor is copied: once it was closed, any other file could get its number. */
 static int system_adopt(Network *network, int given, Socket **result) {
-  int status = check_listening(given);
+  int family = get_flag(given, SO_DOMAIN);
+  int status = check_listening(given, family);
   if (status < 0) return status;
   if (is_in_use((SystemNetwork *)network, given)) return UV_EBUSY;
   int descriptor = given > STDERR_FILENO ? given : dup(given);
   if (descriptor < 0) return -errno;
   status = status_of(fcntl(descriptor, F_SETFD, FD_CLOEXEC));
-  if (status == 0) status = wrap(network, descriptor, SOCK_STREAM, result);
+  if (status == 0) status = wrap(network, descriptor, family, SOCK_STREAM, result);
   if (status < 0 && descriptor != given) close(descriptor);
   return status;
 }
 
 static void system_close(Socket *socket, SocketEnd end) {
   SystemSocket *self = (SystemSocket *)socket;
+  SystemNetwork *system = (SystemNetwork *)socket->network;
   if (end == SOCKET_RESET) {
     struct linger reset = {.l_onoff = 1, .l_linger = 0};
     (void)setsockopt(socket->descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
   }
   socket_file_remove(self->file);
-  watch_close(self->watch);
+  if ((end == SOCKET_DELIVER || end == SOCKET_LINGER) && self->error == 0 && !system->has_ended)
+    linger_close(
+        &system->lingering, self->watch,
+        (LingerTerms){.is_tcp = self->family != AF_UNIX, .awaits_peer = end == SOCKET_LINGER});
+  else
+    watch_close(self->watch);
   list_remove(&self->link);
   free(self);
 }
@@ -160,13 +182,16 @@ static bool concerns_one_connection(int error) {
 static int system_accept(Socket *listener, Socket **result, Address *peer) {
   *peer = ADDRESS_ROOM;
   int descriptor = accept4(listener->descriptor, &peer->any, &peer->size, SOCK_CLOEXEC);
+  if (descriptor < 0 && frees_descriptor(listener->network))
+    descriptor = accept4(listener->descriptor, &peer->any, &peer->size, SOCK_CLOEXEC);
   if (descriptor < 0) {
     int error = errno;
     /* It fails for want of a descriptor even when no connection is pending. */
     bool is_real = !concerns_one_connection(error) && system_is_ready(listener, UV_READABLE);
     return is_real ? -error : UV_EAGAIN;
   }
-  int status = wrap(listener->network, descriptor, SOCK_STREAM, result);
+  int status =
+      wrap(listener->network, descriptor, ((SystemSocket *)listener)->family, SOCK_STREAM, result);
   if (status < 0) close(descriptor);
   return status;
 }
@@ -180,9 +205,11 @@ static int system_connect(Socket *socket, const Address *address) {
 /* Moving bytes. */
 
 static ssize_t count_or_error(Socket *socket, ssize_t count) {
+  SystemSocket *self = (SystemSocket *)socket;
   if (count >= 0) return count;
-  if (errno == ECONNRESET) ((SystemSocket *)socket)->was_reset = true;
-  return errno == EINTR ? UV_EAGAIN : -errno;
+  if (errno == EAGAIN || errno == EINTR) return UV_EAGAIN;
+  if (self->error == 0) self->error = -errno;
+  return -errno;
 }
 
 static ssize_t system_send(Socket *socket, const struct iovec *pieces, int count,
@@ -203,11 +230,55 @@ static ssize_t system_receive(Socket *socket, char *into, size_t size, Address *
     return count_or_error(socket, recvfrom(descriptor, into, size, 0, &from->any, &from->size));
   }
   ssize_t count = count_or_error(socket, recv(descriptor, into, size, 0));
-  return count == 0 && ((SystemSocket *)socket)->was_reset ? UV_ECONNRESET : count;
+  int error = ((SystemSocket *)socket)->error;
+  return count == 0 && (error == UV_ECONNRESET || error == UV_ETIMEDOUT) ? error : count;
 }
 
+/* What has broken the connection, or 0. */
+static int find_error(SystemSocket *self) {
+  if (self->error == 0) self->error = -abs(get_flag(self->socket.descriptor, SO_ERROR));
+  return self->error;
+}
+
+/* The system calls a broken connection "not connected", which hides the cause. */
 static int system_shutdown(Socket *socket) {
-  return status_of(shutdown(socket->descriptor, SHUT_WR));
+  SystemSocket *self = (SystemSocket *)socket;
+  int status = status_of(shutdown(socket->descriptor, SHUT_WR));
+  self->is_shut_down = status == 0;
+  return status == UV_ENOTCONN && find_error(self) < 0 ? self->error : status;
+}
+
+/* A Unix socket is reset exactly when its peer closes with input unread, but does not say how much
+ * that was. */
+static int system_find_loss(Socket *socket, size_t ignored) {
+  SystemSocket *self = (SystemSocket *)socket;
+  int error = find_error(self);
+  if (error == 0) return 0;
+  if (self->family == AF_UNIX) return error == UV_ECONNRESET && ignored == 0 ? error : 0;
+  return socket_count_unacknowledged(socket->descriptor) > ignored + self->is_shut_down ? error : 0;
+}
+
+/* The end of the program. */
+
+/* Exiting closes the sockets that are still open, with the same danger to their output. */
+static void finish(SystemNetwork *system) {
+  if (system->has_ended) return;
+  system->has_ended = true;
+  for (Link *link = system->sockets.next; link != &system->sockets; link = link->next) {
+    const SystemSocket *each = CONTAINER_OF(link, SystemSocket, link);
+    if (each->socket.has_sent_all && each->family != AF_UNIX)
+      linger_include(&system->lingering, each->socket.descriptor);
+  }
+  linger_finish(&system->lingering);
+}
+
+static void on_exit_hook(ExitHook *hook) { finish(CONTAINER_OF(hook, SystemNetwork, at_exit)); }
+
+static int collect(lua_State *L) {
+  SystemNetwork *system = lua_touserdata(L, 1);
+  list_remove(&system->at_exit.link);
+  finish(system);
+  return 0;
 }
 
 static const Network functions = {.open = system_open,
@@ -221,17 +292,27 @@ static const Network functions = {.open = system_open,
                                   .send = system_send,
                                   .receive = system_receive,
                                   .shutdown = system_shutdown,
+                                  .find_loss = system_find_loss,
                                   .await = system_await,
                                   .is_ready = system_is_ready,
                                   .close = system_close,
                                   .resolve = net_resolve};
 
-/* It lives in the registry, under the address of `functions`. */
+/* It lives in the registry, under the address of `functions`. All that can raise comes before the
+ * loop learns of it. */
 static SystemNetwork *create(lua_State *L, uv_loop_t *uv) {
   SystemNetwork *system = lua_newuserdatauv(L, sizeof *system, 0);
-  *system = (SystemNetwork){.network = functions, .uv = uv};
-  list_init(&system->sockets);
+  lua_createtable(L, 0, 1);
+  lua_pushcfunction(L, collect);
+  lua_setfield(L, -2, "__gc");
+  lua_pushvalue(L, -2);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &functions);
+  *system = (SystemNetwork){.network = functions, .uv = uv, .at_exit.run = on_exit_hook};
+  list_init(&system->sockets);
+  linger_init(&system->lingering, uv);
+  loop_at_exit(loop_find(L), &system->at_exit);
+  lua_setmetatable(L, -2);
+  lua_pop(L, 1);
   return system;
 }
 

@@ -21,8 +21,8 @@ typedef struct Udp {
 
 static void on_ready(void *owner, int events) {
   Udp *udp = owner;
-  if ((events & UV_READABLE) != 0) wait_wake_all(&udp->receivers, 0);
-  if ((events & UV_WRITABLE) != 0) wait_wake_all(&udp->senders, 0);
+  if ((events & UV_READABLE) != 0) socket_wake_one(udp->socket, UV_READABLE, &udp->receivers);
+  if ((events & UV_WRITABLE) != 0) socket_wake_one(udp->socket, UV_WRITABLE, &udp->senders);
 }
 
 int udp_open(lua_State *L) {
@@ -106,7 +106,8 @@ static int method_close(lua_State *L) {
   if (udp->socket != NULL) {
     socket_close(udp->socket, SOCKET_CLOSE);
     udp->socket = NULL;
-    on_ready(udp, UV_READABLE | UV_WRITABLE);
+    wait_wake_all(&udp->receivers, 0);
+    wait_wake_all(&udp->senders, 0);
   }
   lua_pushboolean(L, true);
   return 1;

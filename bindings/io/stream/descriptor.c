@@ -13,7 +13,7 @@ typedef struct Descriptor {
   Transport transport;
   Watch *watch;
   Pace pace;
-  bool may_block; /* so it is used only when the system calls it ready */
+  bool is_shared; /* so it may block, and is used only when the system calls it ready */
 } Descriptor;
 
 static void on_ready(void *owner, int events) {
@@ -23,7 +23,7 @@ static void on_ready(void *owner, int events) {
 }
 
 static bool would_block(const Descriptor *self, int event) {
-  return self->may_block && !watch_is_ready(self->watch, event);
+  return self->is_shared && !watch_is_ready(self->watch, event);
 }
 
 /* Turns the count of a system call that was to move `size` bytes into the transport's result. */
@@ -64,7 +64,7 @@ static ssize_t descriptor_write(Transport *transport, const uv_buf_t *pieces, si
     return watch_await(self->watch, UV_WRITABLE);
   /* A pipe that is ready takes PIPE_BUF bytes without blocking. */
   Vector vector;
-  vector_fill(&vector, pieces, count, self->may_block ? PIPE_BUF : BURST_LIMIT);
+  vector_fill(&vector, pieces, count, self->is_shared ? PIPE_BUF : BURST_LIMIT);
   ssize_t written = write_without_signal(self->watch->descriptor, &vector);
   return result_of(self, UV_WRITABLE, written, vector.size);
 }
@@ -79,10 +79,25 @@ static void descriptor_close(Transport *transport, bool abort) {
 static const TransportKind descriptor_kind = {
     .read = descriptor_read, .write = descriptor_write, .close = descriptor_close};
 
+/* A terminal that is ready may have room for a single byte, so a write to it can block. Opening it
+ * again gives a descriptor with flags of its own, which takes the place of the shared one. The
+ * master of a pseudo-terminal cannot be opened again: that would make a new one. */
+static bool reopen_terminal(int descriptor, int flags) {
+  char path[PATH_MAX];
+  if (ttyname_r(descriptor, path, sizeof path) != 0) return false;
+  if (ptsname_r(descriptor, (char[PATH_MAX]){0}, PATH_MAX) == 0) return false;
+  int own = open(path, (flags & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  if (own < 0) return false;
+  bool is_replaced = dup3(own, descriptor, O_CLOEXEC) >= 0;
+  close(own);
+  return is_replaced;
+}
+
 /* libuv makes whatever it polls non-blocking, for every process that has it. That is undone. */
 static int open_shared(Descriptor *self, uv_loop_t *uv, int descriptor) {
   int flags = fcntl(descriptor, F_GETFL);
   if (flags < 0) return -errno;
+  if (reopen_terminal(descriptor, flags)) flags |= O_NONBLOCK;
   int status = watch_open(uv, descriptor, on_ready, self, &self->watch);
   if (status < 0 || fcntl(descriptor, F_SETFL, flags) == 0) return status;
   status = -errno;
@@ -93,7 +108,7 @@ static int open_shared(Descriptor *self, uv_loop_t *uv, int descriptor) {
 int stream_attach_descriptor(Stream *stream, int descriptor, DescriptorKind kind) {
   Descriptor *self = malloc(sizeof *self);
   if (self == NULL) return UV_ENOMEM;
-  *self = (Descriptor){.may_block = kind == DESCRIPTOR_SHARED};
+  *self = (Descriptor){.is_shared = kind == DESCRIPTOR_SHARED};
   uv_loop_t *uv = loop_uv(stream->loop);
   int status = kind == DESCRIPTOR_SHARED ? open_shared(self, uv, descriptor)
                                          : watch_open(uv, descriptor, on_ready, self, &self->watch);

@@ -15,6 +15,7 @@ enum { SELF = 1, SIZE, GOAL };
 typedef enum Goal { GOAL_SOME, GOAL_EXACTLY, GOAL_LINE, GOAL_ALL, GOAL_LINE_OR_RAISE } Goal;
 
 static int give(lua_State *L, Stream *stream, size_t size, size_t consumed) {
+  stream_wake_reader(stream); /* first, since pushing may raise */
   lua_pushlstring(L, stream->input.data, size);
   stream_consume(stream, consumed);
   return 1;
@@ -75,23 +76,54 @@ static int attempt(lua_State *L, Stream *stream, Goal goal, size_t size) {
     int results = take(L, stream, goal, size);
     if (results > 0) return results;
     if (stream->input_error == UV_EOF) return report_end(L, stream, goal, size);
-    int status = stream_fill(stream);
+    int status = stream_fill_for_reader(stream);
     if (status == UV_EAGAIN) return 0;
     if (status < 0 && status != UV_EOF) return stream_failure(L, stream, status);
   }
 }
 
-static int continue_read(lua_State *L, Task *task) {
+/* Waiting. Readers that need the same are woken one at a time: if the first finds too little, so
+ * would the rest, and if it finds enough, it wakes the next. A reader with another need than those
+ * before it waits in `readers`, all of whom are woken. */
+
+static ReadNeed need_of(Goal goal, size_t size) {
+  return (ReadNeed){(int)goal, goal == GOAL_SOME ? 0 : size};
+}
+
+static List *queue_for(Stream *stream, ReadNeed need) {
+  if (list_is_empty(&stream->equal_readers)) stream->need = need;
+  bool is_equal = need.goal == stream->need.goal && need.size == stream->need.size;
+  return is_equal ? &stream->equal_readers : &stream->readers;
+}
+
+static int continue_read(lua_State *L, Task *task);
+
+static int try_read(lua_State *L, Task *task, bool has_waited) {
   static const WaitKind kinds[SOURCE_COUNT] =
       STREAM_WAIT_KINDS(.name = "input from a stream", .finish = continue_read);
   Stream *stream = lua_touserdata(L, SELF);
   Goal goal = (Goal)lua_tointeger(L, GOAL);
-  int results = attempt(L, stream, goal, (size_t)lua_tointeger(L, SIZE));
+  size_t size = (size_t)lua_tointeger(L, SIZE), held = stream->input.size;
+  int results = attempt(L, stream, goal, size);
+  if (results == 1 && !lua_isnil(L, -1)) return 1;
+  List *queue = queue_for(stream, need_of(goal, size));
+  bool is_equal = queue == &stream->equal_readers;
+  if (results > 0 || (!is_equal && stream->input.size > held)) stream_wake_reader(stream);
   if (results == 1) return 1;
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
   if (results > 0 && goal == GOAL_LINE_OR_RAISE) raise_misuse(L, "%s", lua_tostring(L, -2));
   if (results > 0) return results;
-  return wait_on(L, task, &stream->readers, &kinds[stream->source], stream);
+  /* Appending before a queue's first member keeps the reader's place at its front. */
+  return wait_on(L, task, has_waited && is_equal ? queue->next : queue, &kinds[stream->source],
+                 stream);
+}
+
+static int continue_read(lua_State *L, Task *task) { return try_read(L, task, true); }
+
+static void pass_on(void *subject) {
+  Stream *stream = subject;
+  if (stream->input.size > 0 || stream_fill_for_reader(stream) != UV_EAGAIN)
+    stream_wake_reader(stream);
 }
 
 /* What has come goes into the stream's buffer, where the next read finds it. */
@@ -99,7 +131,9 @@ int stream_select(lua_State *L, int index, Choice *choice) {
   static const WaitKind kinds[SOURCE_COUNT] = STREAM_WAIT_KINDS(.name = "input from a stream");
   Stream *stream = lua_touserdata(L, index);
   if (stream->input.size > 0 || stream_fill(stream) != UV_EAGAIN) return 0;
-  return select_wait(choice, &stream->readers, &kinds[stream->source], stream);
+  choice->pass_on = pass_on;
+  return select_wait(choice, queue_for(stream, need_of(GOAL_SOME, 0)), &kinds[stream->source],
+                     stream);
 }
 
 static int begin_read(lua_State *L, Goal goal, lua_Integer size) {
@@ -107,7 +141,7 @@ static int begin_read(lua_State *L, Goal goal, lua_Integer size) {
   lua_settop(L, SELF);
   lua_pushinteger(L, size);
   lua_pushinteger(L, goal);
-  return continue_read(L, task);
+  return try_read(L, task, false);
 }
 
 static lua_Integer optional_size(lua_State *L, lua_Integer least, lua_Integer absent) {

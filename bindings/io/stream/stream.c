@@ -1,6 +1,9 @@
 /* A stream's state, as transports and C callers change it. */
 #include "bindings/io/stream/stream.h"
 
+/* The most lent pieces that a transport is shown at once. */
+#define MOST_PIECES_SHOWN 1024
+
 Stream *stream_new(lua_State *L, WaitSource source) {
   Loop *loop = loop_find(L);
   loop_open_io(L, loop);
@@ -9,6 +12,7 @@ Stream *stream_new(lua_State *L, WaitSource source) {
   stream->source = source;
   stream->is_closed = true;
   list_init(&stream->readers);
+  list_init(&stream->equal_readers);
   list_init(&stream->flushers);
   list_init(&stream->writers);
   lua_insert(L, -2);
@@ -38,17 +42,41 @@ void stream_pass_turn(Stream *stream) {
   wait_wake(writer, 0);
 }
 
-static void end_flush(Stream *stream, int status) {
+static void forget_output(Stream *stream) {
   stream->flushing = false;
-  stream->output_error = status;
+  stream->lent_count = 0;
   bytes_clear(&stream->output);
+}
+
+static void end_flush(Stream *stream, int status) {
+  if (status < 0) {
+    stream->output_error = status;
+    stream->output_is_broken = true;
+    stream->has_untold_loss = !stream->only_end_is_left;
+  }
+  forget_output(stream);
   wait_wake_all(&stream->flushers, status == 0 ? STREAM_FLUSHED : STREAM_NOT_FLUSHED);
   stream_pass_turn(stream);
+}
+
+/* Takes `count` bytes off the front of the lent pieces, and the empty pieces that follow. */
+static void advance_lent(Stream *stream, size_t count) {
+  for (; stream->lent_count > 0 && count >= stream->lent->len; stream->lent_count--)
+    count -= stream->lent++->len;
+  if (stream->lent_count == 0) return;
+  stream->lent->base += count;
+  stream->lent->len -= count;
 }
 
 static int push_output(Stream *stream) {
   Transport *transport = stream->transport;
   const TransportKind *kind = transport->kind;
+  while (stream->lent_count > 0) {
+    size_t shown = stream->lent_count < MOST_PIECES_SHOWN ? stream->lent_count : MOST_PIECES_SHOWN;
+    ssize_t count = kind->write(transport, stream->lent, shown);
+    if (count < 0) return (int)count;
+    advance_lent(stream, (size_t)count);
+  }
   while (stream->output.size > 0) {
     uv_buf_t rest = {.base = stream->output.data, .len = stream->output.size};
     ssize_t count = kind->write(transport, &rest, 1);
@@ -71,7 +99,8 @@ static void continue_flush(Stream *stream) {
 
 int stream_flush(const Stream *stream) {
   if (stream->is_closed) return IO_ERROR_CLOSED;
-  return stream->flushing ? UV_EAGAIN : stream->output_error;
+  if (stream->flushing) return UV_EAGAIN;
+  return stream->output_is_broken ? stream->output_error : 0;
 }
 
 /* Writes until the transport takes no more, and queues the rest. */
@@ -85,7 +114,8 @@ static int write_or_queue(Stream *stream, const uv_buf_t *piece, const uv_buf_t 
     }
     uv_buf_t rest = {.base = piece->base + done, .len = piece->len - done};
     ssize_t count = UV_EAGAIN;
-    if (stream->output.size == 0) {
+    stream->exchange = WROTE_LAST;
+    if (stream->output.size == 0 && stream->lent_count == 0) {
       count = done > 0 ? transport->kind->write(transport, &rest, 1)
                        : transport->kind->write(transport, piece, (size_t)(end - piece));
     }
@@ -99,7 +129,7 @@ static int write_or_queue(Stream *stream, const uv_buf_t *piece, const uv_buf_t 
 }
 
 static bool output_is_over(const Stream *stream) {
-  return stream->is_closed || stream->output_error < 0;
+  return stream->is_closed || stream->output_is_broken;
 }
 
 int stream_send(Stream *stream, const uv_buf_t *pieces, size_t count) {
@@ -114,6 +144,17 @@ int stream_send(Stream *stream, const uv_buf_t *pieces, size_t count) {
   return stream_flush(stream);
 }
 
+int stream_lend(Stream *stream, uv_buf_t *pieces, size_t count) {
+  if (output_is_over(stream)) return stream_flush(stream);
+  if (stream->ending) return UV_EPIPE;
+  stream->lent = pieces;
+  stream->lent_count = count;
+  advance_lent(stream, 0);
+  if (stream->lent_count > 0) stream->exchange = WROTE_LAST;
+  continue_flush(stream);
+  return stream_flush(stream);
+}
+
 int stream_shutdown(Stream *stream) {
   if (output_is_over(stream)) return stream_flush(stream);
   stream->ending = true;
@@ -125,22 +166,44 @@ int stream_shutdown(Stream *stream) {
 void stream_notify(Stream *stream, int events) {
   bool concerns_readers = (events & UV_READABLE) != 0 || !stream->flushing;
   if (stream->flushing) continue_flush(stream);
-  if (concerns_readers) wait_wake_all(&stream->readers, 0);
+  if (!concerns_readers) return;
+  stream_wake_reader(stream);
+  wait_wake_all(&stream->readers, 0);
 }
 
 /* Input. */
 
+void stream_wake_reader(Stream *stream) {
+  Clause *reader = wait_first(&stream->equal_readers);
+  if (reader != NULL) wait_wake(reader, 0);
+}
+
+/* Bytes that were read and find no memory are lost. Making room first avoids that, but would give
+ * every idle connection a buffer. So it is done only where a chunk more makes little difference. */
+static bool make_room(Stream *stream) {
+  bool is_worth_it = stream->input.size >= STREAM_CHUNK || stream->transport->kind->recovers;
+  return !is_worth_it || bytes_reserve(&stream->input, STREAM_CHUNK);
+}
+
 /* Reading onto the stack lets the buffer be no larger than what came. */
-int stream_fill(Stream *stream) {
+int stream_fill_for_reader(Stream *stream) {
   if (stream->is_closed) return IO_ERROR_CLOSED;
   if (stream->input_error < 0) return stream->input_error;
+  if (!make_room(stream)) return UV_ENOMEM;
   char chunk[STREAM_CHUNK];
   ssize_t count = stream->transport->kind->read(stream->transport, chunk, sizeof chunk);
   if (count > 0 && !bytes_append(&stream->input, chunk, (size_t)count)) count = UV_ENOMEM;
+  if (count > 0 && stream->exchange == WROTE_LAST) stream->exchange = READ_LAST;
   if (count < 0 && count != UV_EAGAIN) stream->input_error = (int)count;
   if (count != UV_EAGAIN) wait_wake_all(&stream->readers, 0); /* no event will tell them of it */
   if (stream->flushing) continue_flush(stream); /* the read may have ended a handshake */
   return count < 0 ? (int)count : 0;
+}
+
+int stream_fill(Stream *stream) {
+  int status = stream_fill_for_reader(stream);
+  if (status != UV_EAGAIN) stream_wake_reader(stream);
+  return status;
 }
 
 void stream_consume(Stream *stream, size_t count) {
@@ -155,12 +218,18 @@ void stream_discard_input(Stream *stream) {
 
 /* Closing. */
 
-void stream_turn_away(Stream *stream) {
+static void fail_waiters(Stream *stream) {
   stream->is_closed = true;
   stream_discard_input(stream);
+  wait_wake_all(&stream->equal_readers, 0);
   wait_wake_all(&stream->readers, 0);
-  wait_wake_all(&stream->flushers, STREAM_NOT_FLUSHED);
   wait_wake_all(&stream->writers, 0);
+}
+
+/* The transport is asked once more, so that it sees that nobody will read. */
+void stream_turn_away(Stream *stream) {
+  fail_waiters(stream);
+  if (stream->flushing) continue_flush(stream);
 }
 
 void stream_close(Stream *stream, bool abort) {
@@ -168,15 +237,26 @@ void stream_close(Stream *stream, bool abort) {
   if (transport == NULL) return;
   stream->transport = NULL;
   bool drops_output = stream->flushing && !stream->only_end_is_left;
-  transport->kind->close(transport, abort || drops_output || stream->output_error < 0);
-  stream->flushing = false;
-  bytes_clear(&stream->output);
-  stream_turn_away(stream);
+  transport->kind->close(transport, abort || drops_output || stream->output_is_broken);
+  if (stream->flushing) stream->output_error = 0;
+  forget_output(stream);
+  wait_wake_all(&stream->flushers, STREAM_NOT_FLUSHED);
+  fail_waiters(stream);
+}
+
+static void note_told(Stream *stream, int error) {
+  if (error == stream->output_error) stream->has_untold_loss = false;
+  if (error == stream->output_error || error == stream->input_error)
+    stream->has_told_failure = true;
+  if (stream->transport == NULL || !stream->transport->kind->recovers) return;
+  if (error == stream->output_error) stream->output_is_broken = false;
+  if (error == stream->input_error) stream->input_error = 0;
 }
 
 int stream_failure(lua_State *L, Stream *stream, int error) {
   if (error == IO_ERROR_CLOSED && stream->is_closed)
     return io_error_push_closed(L, stream->name, "stream");
+  note_told(stream, error);
   Transport *transport = stream->transport;
   const char *code = NULL, *reason = NULL;
   if (transport != NULL && transport->kind->explain != NULL) {

@@ -57,6 +57,12 @@ typedef struct TransportKind {
   void (*close)(Transport *transport, bool abort);
   /* Optional. Text for an error that it gave, and perhaps a `code`; or NULL for libuv's own. */
   const char *(*explain)(Transport *transport, int error, const char **code);
+  /* Optional. The error, if output that was flushed is known to have been lost since; else 0. The
+   * last `ignored` bytes do not count. */
+  int (*find_loss)(Transport *transport, size_t ignored);
+  /* It gives each error once and can be tried again, as a file can when there is room. Otherwise
+   * the stream repeats the error to every later call. */
+  bool recovers;
 } TransportKind;
 
 /* The first member of a transport's own struct, which is not in Lua's memory. */
@@ -66,7 +72,16 @@ struct Transport {
 };
 
 /* A stream lives in a userdata with these user values. */
-enum { STREAM_NAME = 1, STREAM_HOST, STREAM_VALUES = STREAM_HOST };
+enum { STREAM_NAME = 1, STREAM_HOST, STREAM_LOAN, STREAM_VALUES = STREAM_LOAN };
+
+/* How the exchange stands, which tells a socket how long to linger when it is closed. */
+typedef enum Exchange { NOTHING_WRITTEN, WROTE_LAST, READ_LAST } Exchange;
+
+/* What a call of `read` or one of its kin waits for. See read.c. */
+typedef struct ReadNeed {
+  int goal;
+  size_t size;
+} ReadNeed;
 
 struct Stream {
   const ObjectType *type;
@@ -74,17 +89,25 @@ struct Stream {
   Transport *transport; /* NULL once closed */
   const char *name;     /* STREAM_NAME: a path, or the peer as "host:port" */
   Bytes input;          /* read and not yet consumed */
-  Bytes output;         /* the rest of a write that has begun; it leaves without any task's help */
-  List readers;         /* woken when stream_fill is worth calling again */
-  List flushers;        /* woken when stream_flush no longer gives UV_EAGAIN */
-  List writers;         /* calls of `write` that have not begun */
-  Task *next_writer;    /* the one of those that was woken to begin */
-  size_t scanned;       /* this much of `input` is known to hold no line feed */
-  int input_error;      /* lasts; but UV_EOF only until a read has reported it */
-  int output_error;     /* lasts */
-  int port;             /* the peer's, or 0 */
+  uv_buf_t *lent;       /* the rest of what stream_lend was given */
+  size_t lent_count;
+  Bytes output;       /* the rest of what stream_send was given; it leaves after `lent` */
+  List readers;       /* all woken when stream_fill is worth calling again */
+  List equal_readers; /* those that all have `need`, and so are woken one at a time */
+  ReadNeed need;
+  List flushers;     /* woken when stream_flush no longer gives UV_EAGAIN */
+  List writers;      /* calls of `write` that have not begun */
+  Task *next_writer; /* the one of those that was woken to begin */
+  size_t scanned;    /* this much of `input` is known to hold no line feed */
+  int input_error;   /* lasts; but UV_EOF only until a read has reported it */
+  int output_error;  /* of the last flush that failed */
+  int port;          /* the peer's, or 0 */
   WaitSource source;
-  bool flushing; /* some output, or its end, has not reached the system */
+  Exchange exchange;
+  bool output_is_broken; /* so every write fails with `output_error` */
+  bool has_untold_loss;  /* no call has given `output_error` yet */
+  bool has_told_failure; /* some call has given an error of the transport */
+  bool flushing;         /* some output, or its end, has not reached the system */
   bool only_end_is_left;
   bool ending;    /* the output is shut down, or will be once flushed */
   bool ended;     /* the transport has done so */
@@ -136,6 +159,10 @@ void stream_notify(Stream *stream, int events);
  * Returns 0 if it did; else UV_EAGAIN, UV_EOF, IO_ERROR_CLOSED or another error. */
 int stream_fill(Stream *stream);
 
+/* The same for a caller that itself wakes the next of `equal_readers`, by stream_wake_reader. */
+int stream_fill_for_reader(Stream *stream);
+void stream_wake_reader(Stream *stream);
+
 void stream_consume(Stream *stream, size_t count);
 
 /* Forgets the input and that it had ended, as after a seek. */
@@ -145,27 +172,38 @@ void stream_discard_input(Stream *stream);
  * stream_flush. To keep memory bounded, send again only after that has given 0. */
 int stream_send(Stream *stream, const uv_buf_t *pieces, size_t count);
 
+/* As stream_send, but copies nothing, and only while stream_flush gives 0. The stream uses and
+ * changes the array until it is flushed or closed, so that and the bytes must last as long. */
+int stream_lend(Stream *stream, uv_buf_t *pieces, size_t count);
+
 /* Has the output end once it is flushed. Returns as stream_flush. */
 int stream_shutdown(Stream *stream);
 
 /* 0 if all output has reached the system; UV_EAGAIN, to wait in `flushers`; or an error. */
 int stream_flush(const Stream *stream);
 
-/* Closes at once, drops what is unsent, and wakes every waiter. The peer sees a reset if something
- * was dropped or `abort` is set. Harmless on a closed stream. */
+/* The error for a task that was woken with STREAM_NOT_FLUSHED. */
+static inline int stream_why_not_flushed(const Stream *stream) {
+  return stream->output_error < 0 ? stream->output_error : IO_ERROR_CLOSED;
+}
+
+/* Closes at once, drops what is not flushed, and wakes every waiter. The peer sees a reset if
+ * something was dropped or `abort` is set. Otherwise a socket lingers by itself, so that what was
+ * flushed arrives whatever is unread. Harmless on a closed stream. */
 void stream_close(Stream *stream, bool abort);
 
 /* Wakes the first of `writers`, unless a write is under way or about to be. */
 void stream_pass_turn(Stream *stream);
 
-/* Closes the stream to its users and wakes them, but leaves the transport to flush. */
+/* Closes the stream to new calls and fails those that wait, but lets a write that has begun end. */
 void stream_turn_away(Stream *stream);
 
 /* Waits until a fresh transport is flushed, which is when it has connected. Returns to Lua the
  * stream, which is on top of the stack; or closes it, and fails or raises the cancellation. */
 int stream_establish(lua_State *L, Task *task);
 
-/* Pushes `nil, message, code` for an error of this stream, and returns 3. */
+/* Pushes `nil, message, code` for an error of this stream, and returns 3. The error then counts as
+ * told, so `close` does not repeat it. */
 int stream_failure(lua_State *L, Stream *stream, int error);
 
 #endif

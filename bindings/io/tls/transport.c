@@ -24,6 +24,8 @@ typedef struct Tls {
   SSL *session;
   BIO *incoming, *outgoing; /* the session owns them */
   size_t sent;              /* of `outgoing` */
+  size_t notice_size;       /* how much of the closing notice has been sent */
+  bool is_ending;
   bool incoming_has_grown;
   bool is_established;
   int error; /* after which the session may not be used */
@@ -72,6 +74,7 @@ static int send_outgoing(Tls *tls) {
     ssize_t count = tls->below->kind->write(tls->below, &rest, 1);
     if (count < 0) return (int)count;
     tls->sent += (size_t)count;
+    if (tls->is_ending) tls->notice_size += (size_t)count;
   }
   tls->sent = 0;
   BIO *fresh = size > IDLE_BIO_SIZE ? new_bio(openssl) : NULL;
@@ -189,8 +192,8 @@ static int send_close_notice(Tls *tls) {
   const OpenSsl *openssl = tls->openssl;
   int status = establish(tls);
   if (status < 0) return status;
-  bool was_sent = (openssl->SSL_get_shutdown(tls->session) & SSL_SENT_SHUTDOWN) != 0;
-  if (!was_sent && openssl->SSL_shutdown(tls->session) < 0) return fail(tls);
+  if (!tls->is_ending && openssl->SSL_shutdown(tls->session) < 0) return fail(tls);
+  tls->is_ending = true;
   return send_outgoing(tls);
 }
 
@@ -202,17 +205,25 @@ static bool tls_owes_shutdown(const Transport *transport) {
   return tls->is_established && tls->error == 0;
 }
 
+/* A peer that has read all may leave without waiting for the notice. */
+static int tls_find_loss(Transport *transport, size_t ignored) {
+  Tls *tls = (Tls *)transport;
+  const TransportKind *below = tls->below->kind;
+  return below->find_loss != NULL ? below->find_loss(tls->below, ignored + tls->notice_size) : 0;
+}
+
 static void free_tls(Tls *tls) {
   tls->openssl->SSL_free(tls->session);
   free(tls);
 }
 
 /* Closing over unread input resets the connection, so what TLS itself was sent is taken first:
- * session tickets, or the peer's notice. A reset would also destroy an alert. */
+ * session tickets, or the peer's notice. An alert is output that has to arrive like any other. */
 static void tls_close(Transport *transport, bool abort) {
   Tls *tls = (Tls *)transport;
   if (!abort && tls->is_established) (void)send_close_notice(tls);
   if (!abort) (void)receive_incoming(tls);
+  if (tls->error == UV_EPROTO) transport->stream->exchange = WROTE_LAST;
   tls->below->kind->close(tls->below, abort && tls->error != UV_EPROTO);
   free_tls(tls);
 }
@@ -223,7 +234,8 @@ static const TransportKind tls_kind = {.read = tls_read,
                                        .shutdown = tls_shutdown,
                                        .owes_shutdown = tls_owes_shutdown,
                                        .close = tls_close,
-                                       .explain = tls_explain};
+                                       .explain = tls_explain,
+                                       .find_loss = tls_find_loss};
 
 /* SSL_set1_host takes addresses too, but those may not be sent as the server's name. */
 static bool expect_host(const OpenSsl *openssl, SSL *session, const char *host) {

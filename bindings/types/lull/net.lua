@@ -70,14 +70,20 @@ local Listener = {}
 ---@return string? code `"EBADF"` once the listener is closed.
 function Listener:accept() end
 
+---@class lull.ServeOptions
+---@field on_error? fun(err: any, stream: lull.Stream) Takes a handler's error in place of the report. It runs in the handler's task, before the stream is closed.
+---@field max_connections? integer While this many handlers run, no connection is accepted. By default there is no limit.
+
 --- Calls `handler` with each connection, in a task of its own, and closes the connection when the
---- handler ends. A handler's error is printed and ends that connection only. Returns once the
+--- handler ends. A handler's error is reported and ends that connection only. Returns once the
 --- listener is closed and the handlers have ended. Cancelling it cancels them.
 ---@param handler fun(stream: lull.Stream)
+---@param options? lull.ServeOptions
 ---@return true
-function Listener:serve(handler) end
+function Listener:serve(handler, options) end
 
---- Stops listening. Connections that were accepted stay open. Harmless on a closed listener.
+--- Stops listening. Connections that were accepted stay open, and a running `serve` still gets those
+--- that were waiting to be accepted. Harmless on a closed listener.
 ---@return true
 function Listener:close() end
 

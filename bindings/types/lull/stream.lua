@@ -54,7 +54,8 @@ function Stream:write(...) end
 ---@return string? code
 function Stream:shutdown() end
 
---- Flushes and closes, and fails the calls that wait on the stream. In a cancelled scope, or from
+--- Flushes and closes. It fails if written bytes are known to be lost and no other call has said so.
+--- Calls that wait on the stream fail, except a write that has begun. In a cancelled scope, or from
 --- `<close>` on an error, it drops what is unsent and does not wait. Harmless on a closed stream.
 ---@return true? closed
 ---@return string? message

@@ -139,6 +139,28 @@ describe("a reader of a descriptor that others share", function()
   end)
 end)
 
+describe("a terminal that is not read", function()
+  it("holds up only the task that writes to it", function()
+    local peer <close> = sockets.python(
+      [[
+import pty, subprocess
+for width in (0, 6, 14, 22):
+    screen, terminal = pty.openpty()
+    words = [sys.argv[1], "--slow", "0", "-e", sys.argv[2] % width]
+    child = subprocess.run(words, stdout=terminal, stderr=subprocess.PIPE, timeout=60)
+    print(child.stderr.decode(), end=";")]],
+      command.lull,
+      [[
+        local lull, stdout = require "lull", require("lull.fs").stdout
+        lull.spawn(stdout.write, stdout, (("x"):rep(%d) .. "\n"):rep(200000))
+        for _ = 1, 5 do lull.sleep(0.01) end
+        io.stderr:write "went on"
+        os.exit(0)]]
+    )
+    assert.equal(("went on;"):rep(4), peer.stdout:read_all())
+  end)
+end)
+
 describe("a server that runs out of descriptors", function()
   it("says so once, does not spin, and resumes", function()
     local limited = { "sh", "-c", 'ulimit -n 64; exec "$@"', "sh", command.lull }

@@ -1,9 +1,7 @@
 local calls = require "spec.support.calls"
 local certificates = require "spec.support.certificates"
-local command = require "spec.support.command"
 local core = require "spec.support.core"
 local lull = require "lull"
-local net = require "lull.net"
 local process = require "lull.process"
 local sockets = require "spec.support.sockets"
 local storage = require "spec.support.storage"
@@ -12,23 +10,6 @@ local begin, FLOOD = sockets.begin, sockets.FLOOD
 local cancel, fails, refuses, LARGE = calls.cancel, calls.fails, calls.refuses, storage.LARGE
 
 local made
-
--- Each gives the two ends of a connection.
-local transports = {
-  TCP = sockets.pair,
-  ["a Unix socket"] = function()
-    local folder <close> = command.folder()
-    local listener <close> = assert(net.listen_unix(folder / "socket"))
-    return assert(net.connect_unix(folder / "socket")), assert(listener:accept())
-  end,
-  TLS = function()
-    local listener <close> = sockets.listen { tls = made.server }
-    local connecting = lull.spawn(sockets.connect, listener.port, { tls = { ca = made.ca } })
-    local accepted = assert(listener:accept())
-    assert(accepted:write "")
-    return connecting:await(), accepted
-  end,
-}
 
 describe("a stream", function()
   local near, far
@@ -51,10 +32,10 @@ describe("a stream", function()
     assert.is_true(far:shutdown())
   end
 
-  for name, connect in pairs(transports) do
+  for name, connect in pairs(sockets.transports) do
     describe("over " .. name, function()
       before_each(function()
-        near, far = connect()
+        near, far = connect(made)
       end)
 
       it("reads what has come, or at most `max` of it", function()
@@ -160,21 +141,24 @@ describe("a stream", function()
         assert.is_true(#(far:read_all() or "") < #FLOOD)
       end)
 
-      it("fails the calls that wait when another task closes it", function()
-        local waiters = {
-          begin(near.read, near),
-          begin(near.read_line, near),
-          begin(near.write, near, FLOOD),
-          begin(near.write, near, "never"),
-          begin(near.shutdown, near),
-        }
-        local closer = lull.spawn(near.close, near)
-        for _, waiter in ipairs(waiters) do
-          fails("EBADF", "the stream is closed", waiter:await())
+      it(
+        "lets a write that has begun end when another task closes it, and fails the rest",
+        function()
+          local writer = begin(near.write, near, FLOOD)
+          local waiters = {
+            begin(near.read, near),
+            begin(near.read_line, near),
+            begin(near.write, near, "never"),
+            begin(near.shutdown, near),
+          }
+          local closer = lull.spawn(near.close, near)
+          for _, waiter in ipairs(waiters) do
+            fails("EBADF", "the stream is closed", waiter:await())
+          end
+          assert.is_true(far:read_all() == FLOOD)
+          assert.same({ true, true }, { lull.gather(writer, closer) })
         end
-        assert.is_true(far:read_all() == FLOOD)
-        assert.is_true(closer:await())
-      end)
+      )
 
       it("fails a write whose reader leaves halfway", function()
         local writer = begin(near.write, near, FLOOD)
@@ -290,6 +274,29 @@ describe("a stream", function()
       assert.is_true(far:write("", 1.5, ""))
       send_last(table.unpack(pieces))
       assert.equal("1.5" .. table.concat(pieces), near:read_all())
+    end)
+
+    it("sends a large write from its own strings, and lets go of them afterwards", function()
+      local function kilobytes()
+        collectgarbage()
+        return collectgarbage "count"
+      end
+      local before = kilobytes()
+      cancel(function()
+        local pieces = {}
+        for index = 1, 40 do
+          pieces[index] = index % 3 == 0 and "" or string.char(64 + index):rep(400000)
+        end
+        near:write(1, table.unpack(pieces))
+      end)
+      assert.is_true(kilobytes() - before > 10000)
+      assert.equal("1", far:read_exactly(1))
+      for index = 1, 40 do
+        local size = index % 3 == 0 and 0 or 400000
+        assert.is_true(far:read_exactly(size) == string.char(64 + index):rep(size))
+      end
+      assert.is_true(near:write "")
+      assert.is_true(kilobytes() - before < 2000)
     end)
 
     it("fails every call once it is closed, but another close", function()

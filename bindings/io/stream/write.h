@@ -1,0 +1,13 @@
+/* The methods of a Stream that write. */
+#ifndef LULL_BINDINGS_IO_STREAM_WRITE_H
+#define LULL_BINDINGS_IO_STREAM_WRITE_H
+
+#include "bindings/io/stream/stream.h"
+
+int stream_write(lua_State *L);
+int stream_end_output(lua_State *L);
+
+/* Lets go of the strings of a large write that has ended. The stream is at index 1. */
+void stream_release_lent(lua_State *L, Stream *stream);
+
+#endif
