@@ -10,24 +10,25 @@
 #include "bindings/core/object.h"
 #include "bindings/core/openers.h"
 #include "bindings/io/io_error.h"
-#include "runtime/base/traceback.h"
 #include "runtime/platform/signals.h"
 #include "runtime/scheduler/wait.h"
+#include "runtime/work/watch.h"
 
 /* A waiter is woken with the signal's number, or with this. */
 enum { CLOSED = 0 };
 
-/* It outlives its object until libuv has closed the handle. */
-typedef struct SignalQueue {
+/* What the signal handler uses. It is not in Lua's memory, because an object that is made while the
+ * state closes is freed without being finalized. */
+typedef struct SignalWriter {
   SignalListener listener;
-  uv_poll_t poll;
-  int pipe[2];
-  List waiters;
-} SignalQueue;
+  int descriptor;
+} SignalWriter;
 
 typedef struct SignalWatcher {
   const ObjectType *type;
-  SignalQueue *queue; /* NULL once closed */
+  SignalWriter *writer;
+  Watch *watch; /* over the pipe's reading end; NULL once closed */
+  List waiters;
 } SignalWatcher;
 
 static const ObjectType watcher_type;
@@ -99,25 +100,23 @@ static int push_result(lua_State *L, int number) {
 
 static void on_signal(SignalListener *listener, const siginfo_t *signal) {
   unsigned char number = (unsigned char)signal->si_signo;
-  if (write(CONTAINER_OF(listener, SignalQueue, listener)->pipe[1], &number, 1) < 0)
+  if (write(CONTAINER_OF(listener, SignalWriter, listener)->descriptor, &number, 1) < 0)
     return; /* the queue is full */
 }
 
 /* The oldest signal's number, or 0. */
-static int take(const SignalQueue *queue) {
+static int take(const SignalWatcher *watcher) {
   unsigned char number = 0;
-  return read(queue->pipe[0], &number, 1) == 1 ? number : 0;
+  return read(watcher->watch->descriptor, &number, 1) == 1 ? number : 0;
 }
 
-static void on_readable(uv_poll_t *poll, int status, int events) {
-  (void)status, (void)events;
-  SignalQueue *queue = CONTAINER_OF(poll, SignalQueue, poll);
-  for (Clause *waiter; (waiter = wait_first(&queue->waiters)) != NULL;) {
-    int number = take(queue);
-    if (number == 0) return;
-    wait_wake(waiter, number);
-  }
-  (void)uv_poll_stop(poll); /* always succeeds */
+static void on_readable(void *owner, int events) {
+  (void)events;
+  SignalWatcher *watcher = owner;
+  for (int number; !list_is_empty(&watcher->waiters) && (number = take(watcher)) != 0;)
+    wait_wake(wait_first(&watcher->waiters), number);
+  if (!list_is_empty(&watcher->waiters))
+    (void)watch_await(watcher->watch, UV_READABLE); /* it has succeeded before */
 }
 
 static int finish_wait(lua_State *L, Task *task) { return push_result(L, task->outcome); }
@@ -126,48 +125,39 @@ static const WaitKind signal_wait = {
     .name = "a signal", .source = SOURCE_PEER, .hands_over = true, .finish = finish_wait};
 
 /* Returns the count of the results, or 0 to wait. */
-static int try_take(lua_State *L, SignalQueue *queue) {
-  if (queue == NULL) return push_result(L, CLOSED);
-  int number = list_is_empty(&queue->waiters) ? take(queue) : 0;
+static int try_take(lua_State *L, SignalWatcher *watcher) {
+  if (watcher->watch == NULL) return push_result(L, CLOSED);
+  int number = list_is_empty(&watcher->waiters) ? take(watcher) : 0;
   if (number != 0) return push_result(L, number);
-  int error = uv_poll_start(&queue->poll, UV_READABLE, on_readable);
-  return error != 0 ? io_error_push(L, error, "lull.signal") : 0;
+  int status = watch_await(watcher->watch, UV_READABLE);
+  return status != UV_EAGAIN ? io_error_push(L, status, "lull.signal") : 0;
 }
 
 static int watcher_wait(lua_State *L) {
-  SignalQueue *queue = ((SignalWatcher *)object_check(L, 1, &watcher_type))->queue;
+  SignalWatcher *watcher = object_check(L, 1, &watcher_type);
   Task *task = wait_enter(L);
-  int results = try_take(L, queue);
-  return results > 0 ? results : wait_on(L, task, &queue->waiters, &signal_wait, queue);
+  int results = try_take(L, watcher);
+  return results > 0 ? results : wait_on(L, task, &watcher->waiters, &signal_wait, watcher);
 }
 
 static int watcher_select(lua_State *L, int index, Choice *choice) {
-  SignalQueue *queue = ((SignalWatcher *)lua_touserdata(L, index))->queue;
-  int results = try_take(L, queue);
-  return results > 0 ? results : select_wait(choice, &queue->waiters, &signal_wait, queue);
+  SignalWatcher *watcher = lua_touserdata(L, index);
+  int results = try_take(L, watcher);
+  return results > 0 ? results : select_wait(choice, &watcher->waiters, &signal_wait, watcher);
 }
 
-static void free_queue(uv_handle_t *poll) { free(CONTAINER_OF(poll, SignalQueue, poll)); }
-
-static void close_pipe(const SignalQueue *queue) {
-  close(queue->pipe[0]);
-  close(queue->pipe[1]);
-}
-
-static void close_queue(SignalQueue *queue) {
-  uv_close((uv_handle_t *)&queue->poll, free_queue);
-  close_pipe(queue);
+static void stop_watching(SignalWatcher *watcher) {
+  if (watcher->watch == NULL) return;
+  signals_forget(&watcher->writer->listener);
+  watch_close(watcher->watch);
+  close(watcher->writer->descriptor);
+  free(watcher->writer);
+  watcher->watch = NULL;
+  wait_wake_all(&watcher->waiters, CLOSED);
 }
 
 static int watcher_close(lua_State *L) {
-  SignalWatcher *watcher = object_check(L, 1, &watcher_type);
-  SignalQueue *queue = watcher->queue;
-  if (queue != NULL) {
-    watcher->queue = NULL;
-    signals_forget(&queue->listener);
-    wait_wake_all(&queue->waiters, CLOSED);
-    close_queue(queue);
-  }
+  stop_watching(object_check(L, 1, &watcher_type));
   lua_pushboolean(L, true);
   return 1;
 }
@@ -180,18 +170,23 @@ static const ObjectType watcher_type = {.name = "lull.SignalWatcher",
                                         .metamethods = metamethods,
                                         .select = watcher_select};
 
-/* Returns 0, or a libuv error and has then disposed of the queue. */
-static int open_queue(SignalQueue *queue, uv_loop_t *uv) {
-  list_init(&queue->waiters);
-  int error = uv_pipe(queue->pipe, UV_NONBLOCK_PIPE, UV_NONBLOCK_PIPE);
-  if (error == 0 && (error = uv_poll_init(uv, &queue->poll, queue->pipe[0])) != 0)
-    close_pipe(queue);
+/* Returns 0, or a libuv error with the watcher still closed. */
+static int start_watching(SignalWatcher *watcher, uv_loop_t *uv, const sigset_t *wanted) {
+  int ends[2];
+  int error = uv_pipe(ends, UV_NONBLOCK_PIPE, UV_NONBLOCK_PIPE);
+  if (error != 0) return error;
+  SignalWriter *writer = watcher->writer = malloc(sizeof *writer);
+  error =
+      writer == NULL ? UV_ENOMEM : watch_open(uv, ends[0], on_readable, watcher, &watcher->watch);
   if (error != 0) {
-    free(queue);
+    free(writer);
+    close(ends[0]);
+    close(ends[1]);
     return error;
   }
-  error = uv_translate_sys_error(signals_listen(&queue->listener));
-  if (error != 0) close_queue(queue);
+  *writer = (SignalWriter){{.receive = on_signal, .wanted = *wanted}, ends[1]};
+  error = uv_translate_sys_error(signals_listen(&writer->listener));
+  if (error != 0) stop_watching(watcher);
   return error;
 }
 
@@ -203,14 +198,9 @@ static int signal_open(lua_State *L) {
   loop_refuse_in_worker(L, loop_of(L), function_name(L), "be called");
   uv_loop_t *uv = loop_open_io(L, loop_of(L));
   SignalWatcher *watcher = object_new(L, &watcher_type, sizeof *watcher, 0);
-  SignalQueue *queue = calloc(1, sizeof *queue);
-  if (queue == NULL) raise_out_of_memory(L);
-  queue->listener.receive = on_signal;
-  queue->listener.wanted = wanted;
-  int error = open_queue(queue, uv);
-  if (error != 0) return io_error_push(L, error, "lull.signal");
-  watcher->queue = queue;
-  return 1;
+  list_init(&watcher->waiters);
+  int error = start_watching(watcher, uv, &wanted);
+  return error != 0 ? io_error_push(L, error, "lull.signal") : 1;
 }
 
 int open_signal(lua_State *L) {

@@ -131,9 +131,9 @@ static int call_job(lua_State *L) {
 
 /* Makes a reply of the values above `base`, and pops them. Returns as codec_encode does, but with
  * the position among those values. */
-static int reply(lua_State *L, Bytes *message, Verdict verdict, int base) {
+static int reply(lua_State *L, Bytes *message, JobEnding ending, int base) {
   luaL_checkstack(L, LUA_MINSTACK, "too many results to copy");
-  lua_pushinteger(L, verdict);
+  lua_pushinteger(L, ending);
   lua_insert(L, base + 1);
   bytes_reuse(message);
   int result = codec_encode(L, lua_gettop(L) - base, message);
@@ -142,10 +142,10 @@ static int reply(lua_State *L, Bytes *message, Verdict verdict, int base) {
 }
 
 static void reply_with_results(lua_State *L, Bytes *message, int base) {
-  int refused = reply(L, message, VERDICT_RETURNED, base);
+  int refused = reply(L, message, JOB_RETURNED, base);
   if (refused == CODEC_OK) return;
   lua_pushfstring(L, "bad result #%d (%s)", refused, lua_tostring(L, -1));
-  reply(L, message, VERDICT_REFUSED, base + 1);
+  reply(L, message, JOB_REFUSED, base + 1);
 }
 
 static void reply_with_error(lua_State *L, Bytes *message, int status) {
@@ -156,10 +156,10 @@ static void reply_with_error(lua_State *L, Bytes *message, int status) {
     lua_rawgetp(L, LUA_REGISTRYINDEX, &frames_key);
   else
     lua_pushliteral(L, "");
-  if (reply(L, message, VERDICT_RAISED, error) == CODEC_OK) return;
+  if (reply(L, message, JOB_RAISED, error) == CODEC_OK) return;
   const char *reason = lua_tostring(L, -1);
   lua_pushfstring(L, "bad error value (%s): %s", reason, failure_push_message(L, error));
-  reply(L, message, VERDICT_REFUSED, lua_gettop(L) - 1);
+  reply(L, message, JOB_REFUSED, lua_gettop(L) - 1);
 }
 
 static int serve(lua_State *L) {

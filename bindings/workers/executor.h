@@ -1,6 +1,6 @@
 /* The Lua state in which a worker runs its jobs, and what it is told and tells.
  *
- * A request is the caller's context, then the function and its arguments. A reply is a Verdict
+ * A request is the caller's context, then the function and its arguments. A reply is a JobEnding
  * and its values. An empty reply means that the worker had no memory for one. */
 #ifndef LULL_BINDINGS_WORKERS_EXECUTOR_H
 #define LULL_BINDINGS_WORKERS_EXECUTOR_H
@@ -8,11 +8,11 @@
 #include "runtime/base/bytes.h"
 #include "runtime/scheduler/loop.h"
 
-typedef enum Verdict {
-  VERDICT_RETURNED, /* the results */
-  VERDICT_RAISED,   /* the error value, and the worker's frames */
-  VERDICT_REFUSED   /* text that says which of those could not be copied */
-} Verdict;
+typedef enum JobEnding {
+  JOB_RETURNED, /* the results */
+  JOB_RAISED,   /* the error value, and the worker's frames */
+  JOB_REFUSED   /* text that says which of those could not be copied */
+} JobEnding;
 
 /* Zeroed, it is closed. */
 typedef struct Executor {

@@ -1,6 +1,9 @@
 #include "bindings/workers/jobs.h"
 
+#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
@@ -12,67 +15,77 @@
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/wait.h"
 
-static int open_reply(lua_State *L) {
-  const Job *job = lua_touserdata(L, 1);
-  if (job->has_failed) error_object_raise(L, "worker", "%s", job_fault(job));
-  if (job->message.size == 0) error_object_raise(L, "worker", "not enough memory in a worker");
-  CodecInput input = codec_input(&job->message);
-  return codec_decode(L, &input);
+void job_fail(LuaJob *job, const char *format, ...) {
+  bytes_clear(&job->message);
+  job->has_failed = true;
+  va_list arguments;
+  va_start(arguments, format);
+  if (vasprintf(&job->fault, format, arguments) < 0) job->fault = NULL;
+  va_end(arguments);
 }
 
-static int finish_job(lua_State *L, Task *task) {
-  Job *job = wait_subject(task);
-  int verdict = lua_gettop(L) + 1;
-  lua_pushcfunction(L, open_reply);
-  lua_pushlightuserdata(L, job);
-  int status = lua_pcall(L, 1, LUA_MULTRET, 0);
-  job_free(job);
-  if (status != LUA_OK) return lua_error(L);
-  if (lua_tointeger(L, verdict) == VERDICT_RETURNED) return lua_gettop(L) - verdict;
-  if (lua_tointeger(L, verdict) == VERDICT_REFUSED)
+static void release_job(Operation *operation) {
+  LuaJob *job = (LuaJob *)operation;
+  bytes_clear(&job->message);
+  free(job->fault);
+}
+
+static int finish_job(lua_State *L, LuaJob *job, const char *worker) {
+  if (job->job.error != 0)
+    error_object_raise(L, "worker", "cannot start a worker %s: %s", worker,
+                       strerror(job->job.error));
+  if (job->has_failed)
+    error_object_raise(L, "worker", "%s",
+                       job->fault != NULL ? job->fault : "not enough memory for a worker");
+  if (job->message.size == 0) error_object_raise(L, "worker", "not enough memory in a worker");
+  int ending = lua_gettop(L) + 1;
+  CodecInput input = codec_input(&job->message);
+  codec_decode(L, &input);
+  bytes_clear(&job->message);
+  if (lua_tointeger(L, ending) == JOB_RETURNED) return lua_gettop(L) - ending;
+  if (lua_tointeger(L, ending) == JOB_REFUSED)
     raise_misuse(L, "the job of '%s' ended with a %s", function_name(L), lua_tostring(L, -1));
   failure_push_remote(L);
   failure_raise(L);
 }
 
-static void cancel_job(Clause *clause) { job_cancel(clause->subject); }
+static int finish_in_thread(lua_State *L, Operation *operation) {
+  return finish_job(L, (LuaJob *)operation, "thread");
+}
 
-static const WaitKind thread_wait = {.name = "a job in a thread",
-                                     .source = SOURCE_WORK,
-                                     .hands_over = true,
-                                     .finish = finish_job,
-                                     .undo = cancel_job};
+static int finish_in_process(lua_State *L, Operation *operation) {
+  return finish_job(L, (LuaJob *)operation, "process");
+}
 
-static const WaitKind process_wait = {.name = "a job in a process",
-                                      .source = SOURCE_WORK,
-                                      .hands_over = true,
-                                      .finish = finish_job,
-                                      .undo = cancel_job};
+static const OperationKind thread_job = {.wait = OPERATION_WAIT("a job in a thread"),
+                                         .finish = finish_in_thread,
+                                         .cancel = job_cancel,
+                                         .release = release_job};
 
-/* Pops the values from `first` on, and returns them as a job. */
-static Job *make_job(lua_State *L, Loop *loop, int first) {
+static const OperationKind process_job = {.wait = OPERATION_WAIT("a job in a process"),
+                                          .finish = finish_in_process,
+                                          .cancel = job_cancel,
+                                          .release = release_job};
+
+/* Pops the values from `first` on into the job's request. */
+static void write_request(lua_State *L, Loop *loop, LuaJob *job, int first) {
   int count = lua_gettop(L) - first + 1;
   job_context_prepare(L);
-  Job *job = job_new();
-  if (job == NULL) raise_out_of_memory(L);
-  if (!job_context_write(L, loop, &job->message)) {
-    job_free(job);
-    raise_out_of_memory(L);
-  }
+  if (!job_context_write(L, loop, &job->message)) raise_out_of_memory(L);
   int result = codec_encode(L, count, &job->message);
-  if (result == CODEC_OK) return job;
-  job_free(job);
+  if (result == CODEC_OK) return;
+  bytes_clear(&job->message);
   if (result == CODEC_FAILED) lua_error(L);
   argument_error(L, first + result - 1, "%s", lua_tostring(L, -1));
 }
 
 int jobs_run(lua_State *L, Task *task, Pool *pool, const WorkerKind *kind, int first) {
-  Job *job = make_job(L, task->loop, first);
+  const OperationKind *operation = kind->is_process ? &process_job : &thread_job;
+  LuaJob *job = operation_for_task(L, task, operation, sizeof *job);
+  write_request(L, task->loop, job, first);
+  if (pool_is_closed(pool)) error_object_raise(L, "closed", "the pool is closed");
   /* What was written before the job should come out before what the job writes. */
   if (kind->is_process) (void)fflush(stdout);
-  if (!pool_submit(pool, job, loop_inbox(task->loop))) {
-    job_free(job);
-    error_object_raise(L, "closed", "the pool is closed");
-  }
-  return wait_on(L, task, &job->waiter, kind->is_process ? &process_wait : &thread_wait, job);
+  pool_submit(pool, &job->job);
+  return operation_wait(L, task, &job->job.operation);
 }

@@ -8,16 +8,17 @@
 #include <unistd.h>
 
 #include "bindings/workers/channel.h"
+#include "bindings/workers/jobs.h"
 #include "bindings/workers/worker_program.h"
 
 /* How long a process that has no more jobs may take over its finalizers. */
-#define FAREWELL_MILLISECONDS 500
+#define CLOSING_MILLISECONDS 500
 
 #define NO_STATUS (-1)
 
 typedef struct ProcessWorker {
   Worker worker;
-  int bell[2];     /* a pipe */
+  int wakeup[2];   /* a pipe */
   int socket;      /* open while there is a process */
   uv_mutex_t lock; /* guards the rest, so that a pid is never signalled after it was reaped */
   pid_t pid;       /* or 0 */
@@ -27,7 +28,7 @@ typedef struct ProcessWorker {
 static int open_worker(Worker *worker) {
   ProcessWorker *self = (ProcessWorker *)worker;
   int error = -uv_mutex_init(&self->lock);
-  if (error != 0 || pipe2(self->bell, O_CLOEXEC) == 0) return error;
+  if (error != 0 || pipe2(self->wakeup, O_CLOEXEC) == 0) return error;
   error = errno;
   uv_mutex_destroy(&self->lock);
   return error;
@@ -66,7 +67,7 @@ static int end_process(ProcessWorker *self) {
   return status;
 }
 
-static void fail_for_death(Job *job, pid_t pid, int status) {
+static void fail_for_death(LuaJob *job, pid_t pid, int status) {
   if (status == NO_STATUS)
     job_fail(job, "worker process %d died", pid);
   else if (WIFSIGNALED(status))
@@ -76,12 +77,13 @@ static void fail_for_death(Job *job, pid_t pid, int status) {
     job_fail(job, "worker process %d exited with status %d", pid, WEXITSTATUS(status));
 }
 
-static int exchange(const ProcessWorker *self, Job *job) {
+static int exchange(const ProcessWorker *self, LuaJob *job) {
   int error = channel_send(&job->message, self->socket);
   return error != 0 ? error : channel_receive(&job->message, self->socket);
 }
 
-static void run_job(Worker *worker, Job *job) {
+static void run_job(Worker *worker, Job *pooled) {
+  LuaJob *job = (LuaJob *)pooled;
   ProcessWorker *self = (ProcessWorker *)worker;
   int error = self->pid != 0 ? exchange(self, job) : EPIPE;
   /* These two mean that no process has read the request: a death before a job is not its failure.
@@ -108,16 +110,16 @@ static void run_job(Worker *worker, Job *job) {
 /* A process that dies while idle is reaped at once. */
 static void sleep_worker(Worker *worker) {
   ProcessWorker *self = (ProcessWorker *)worker;
-  struct pollfd watched[] = {{.fd = self->bell[0], .events = POLLIN}, {.fd = self->socket}};
+  struct pollfd watched[] = {{.fd = self->wakeup[0], .events = POLLIN}, {.fd = self->socket}};
   while (self->pid != 0 && watched[0].revents == 0)
     if (poll(watched, 2, -1) > 0 && watched[1].revents != 0) end_process(self);
-  char ring = 0;
-  while (read(self->bell[0], &ring, 1) < 0 && errno == EINTR) continue;
+  char byte = 0;
+  while (read(self->wakeup[0], &byte, 1) < 0 && errno == EINTR) continue;
 }
 
 /* The pipe is empty, so the write can neither block nor fail. */
 static void wake_worker(Worker *worker) {
-  while (write(((ProcessWorker *)worker)->bell[1], "", 1) < 0 && errno == EINTR) continue;
+  while (write(((ProcessWorker *)worker)->wakeup[1], "", 1) < 0 && errno == EINTR) continue;
 }
 
 static void stop_worker(Worker *worker) {
@@ -132,11 +134,11 @@ static void close_worker(Worker *worker) {
   ProcessWorker *self = (ProcessWorker *)worker;
   if (self->pid != 0) {
     if (shutdown(self->socket, SHUT_WR) == 0)
-      (void)poll(&(struct pollfd){.fd = self->socket}, 1, FAREWELL_MILLISECONDS);
+      (void)poll(&(struct pollfd){.fd = self->socket}, 1, CLOSING_MILLISECONDS);
     end_process(self);
   }
-  close(self->bell[0]);
-  close(self->bell[1]);
+  close(self->wakeup[0]);
+  close(self->wakeup[1]);
   uv_mutex_destroy(&self->lock);
 }
 

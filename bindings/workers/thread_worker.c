@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "bindings/workers/executor.h"
+#include "bindings/workers/jobs.h"
 #include "runtime/base/spin_wait.h"
 #include "runtime/platform/thread.h"
 #include "runtime/scheduler/hook.h"
@@ -11,7 +12,7 @@
 typedef struct ThreadWorker {
   Worker worker;
   Executor executor;
-  uv_sem_t bell;
+  uv_sem_t wakeup;
   InterruptTarget target;
   HookClient stopper;
   atomic_bool must_stop;
@@ -42,7 +43,7 @@ static int open_worker(Worker *worker) {
   self->target.receive = on_interrupt;
   self->stopper.run = stop_job;
   self->spin.skips_left = 1; /* its first job is on the way already */
-  return -uv_sem_init(&self->bell, 0);
+  return -uv_sem_init(&self->wakeup, 0);
 }
 
 /* Programs that a job starts inherit the thread's signal mask, so it has to be the usual one. */
@@ -55,7 +56,8 @@ static bool begin_work(ThreadWorker *self) {
   return false;
 }
 
-static void run_job(Worker *worker, Job *job) {
+static void run_job(Worker *worker, Job *pooled) {
+  LuaJob *job = (LuaJob *)pooled;
   ThreadWorker *self = (ThreadWorker *)worker;
   if (self->executor.L == NULL && !begin_work(self))
     job_fail(job, "cannot start a worker thread: not enough memory");
@@ -63,15 +65,15 @@ static void run_job(Worker *worker, Job *job) {
     executor_run(&self->executor, &job->message);
 }
 
-static bool has_rung(void *bell) { return uv_sem_trywait(bell) == 0; }
+static bool is_woken(void *wakeup) { return uv_sem_trywait(wakeup) == 0; }
 
 static void sleep_worker(Worker *worker) {
   ThreadWorker *self = (ThreadWorker *)worker;
   executor_tidy(&self->executor);
-  if (!spin_wait(&self->spin, has_rung, &self->bell, NEVER)) uv_sem_wait(&self->bell);
+  if (!spin_wait(&self->spin, is_woken, &self->wakeup, NEVER)) uv_sem_wait(&self->wakeup);
 }
 
-static void wake_worker(Worker *worker) { uv_sem_post(&((ThreadWorker *)worker)->bell); }
+static void wake_worker(Worker *worker) { uv_sem_post(&((ThreadWorker *)worker)->wakeup); }
 
 static void stop_worker(Worker *worker) {
   ((ThreadWorker *)worker)->must_stop = true;
@@ -82,7 +84,7 @@ static void close_worker(Worker *worker) {
   ThreadWorker *self = (ThreadWorker *)worker;
   thread_refuse_interrupts(&self->target);
   executor_close(&self->executor);
-  uv_sem_destroy(&self->bell);
+  uv_sem_destroy(&self->wakeup);
 }
 
 const WorkerKind thread_worker_kind = {.size = sizeof(ThreadWorker),

@@ -10,6 +10,7 @@
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/wait.h"
+#include "runtime/work/blocking.h"
 
 #define MOST_DEFAULT_THREADS 32
 #define SPARE_THREADS 4
@@ -19,8 +20,8 @@
 typedef struct Workers {
   const ObjectType *type;
   size_t cores;
-  PoolSet *set;              /* NULL until a pool is made */
-  Pool *threads, *processes; /* the default pools, likewise */
+  PoolSet set;
+  Pool *threads, *processes; /* the default pools; NULL before their first job */
   ExitHook exit_hook;
   bool is_closed;
 } Workers;
@@ -45,20 +46,15 @@ static size_t default_size(const Workers *workers, const WorkerKind *kind) {
 
 static void exit_workers(ExitHook *hook) {
   thread_workers_allow_exit();
-  pool_set_exit(CONTAINER_OF(hook, Workers, exit_hook)->set);
+  pool_set_exit(&CONTAINER_OF(hook, Workers, exit_hook)->set);
 }
 
 static Pool *open_pool(lua_State *L, const WorkerKind *kind, size_t size) {
   Workers *workers = lua_touserdata(L, WORKERS);
   if (workers->is_closed) error_object_raise(L, "closed", "the Lua state is being closed");
-  if (workers->set == NULL) {
-    workers->set = pool_set_open();
-    if (workers->set == NULL) raise_out_of_memory(L);
-    workers->exit_hook.run = exit_workers;
-    loop_at_exit(loop_of(L), &workers->exit_hook);
-  }
+  if (list_is_empty(&workers->exit_hook.link)) loop_at_exit(loop_of(L), &workers->exit_hook);
   lua_getiuservalue(L, WORKERS, 1);
-  Pool *pool = pool_open(workers->set, kind, size, lua_tostring(L, -1));
+  Pool *pool = pool_open(&workers->set, kind, size, lua_tostring(L, -1));
   lua_pop(L, 1);
   if (pool == NULL) raise_out_of_memory(L);
   return pool;
@@ -67,12 +63,10 @@ static Pool *open_pool(lua_State *L, const WorkerKind *kind, size_t size) {
 static int workers_collect(lua_State *L) {
   Workers *workers = object_check(L, 1, &workers_type);
   workers->is_closed = true;
-  if (workers->set == NULL) return 0;
   list_remove(&workers->exit_hook.link);
   if (workers->threads != NULL) pool_release(workers->threads);
   if (workers->processes != NULL) pool_release(workers->processes);
-  pool_set_close(workers->set);
-  workers->set = NULL;
+  pool_set_close(&workers->set);
   workers->threads = workers->processes = NULL;
   return 0;
 }
@@ -136,10 +130,9 @@ static const ObjectType pool_type = {
 
 int workers_push_stats(lua_State *L) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &workers_key);
-  const Workers *workers = lua_touserdata(L, -1);
+  Workers *workers = lua_touserdata(L, -1);
   lua_pop(L, 1);
-  PoolCounts counts = {0};
-  if (workers->set != NULL) counts = pool_set_count(workers->set, &thread_worker_kind);
+  PoolCounts counts = pool_set_count(&workers->set, &thread_worker_kind);
   if (workers->threads == NULL) counts.size += default_size(workers, &thread_worker_kind);
   lua_createtable(L, 0, 3);
   field_set_integer(L, "size", (lua_Integer)counts.size);
@@ -155,7 +148,11 @@ void register_workers(lua_State *L) {
                                        {"process_pool", process_pool},
                                        {0}};
   int lull = lua_gettop(L);
+  blocking_open(L, loop_find(L));
   Workers *workers = object_new(L, &workers_type, sizeof *workers, 1);
+  list_init(&workers->set);
+  list_init(&workers->exit_hook.link);
+  workers->exit_hook.run = exit_workers;
   workers->cores = uv_available_parallelism();
   worker_program_push_library(L);
   lua_setiuservalue(L, -2, 1);

@@ -1,119 +1,82 @@
 #include "runtime/work/pool.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/platform/thread.h"
-#include "runtime/scheduler/wait.h"
 
 /* How long the program's end, and the closing of a pool, wait for workers that are leaving. */
-#define EXIT_PATIENCE SECOND
-#define CLOSE_PATIENCE (50 * MILLISECOND)
-
-/* The one lock guards the set, its pools, their workers, and the jobs that they hold. */
-struct PoolSet {
-  uv_mutex_t lock;
-  uv_cond_t departure;
-  List pools;
-  Inbox *inbox; /* NULL before the first job */
-  bool is_released, is_exiting;
-};
+#define EXIT_TIMEOUT SECOND
+#define CLOSE_TIMEOUT (50 * MILLISECOND)
 
 struct Pool {
-  PoolSet *set;
-  Link link;
+  Link link; /* in its set */
   const WorkerKind *kind;
   PoolCounts counts;
-  size_t references; /* the owner, each worker, and `refill` while it is in the post */
+  size_t unfinished; /* jobs that must finish */
+  size_t references; /* the owner, each worker, and `refill` while it is posted */
   List queue;
   List idle; /* the one that worked last is last, and the first to be used again */
   List busy;
   List leaving; /* those that are worth waiting for */
+  Inbox *inbox; /* NULL before the first job */
   Message refill;
-  bool is_refilling, is_closed;
+  bool is_refilling, is_closed, is_exiting;
   char setting[];
 };
 
-static void deliver_job(Message *message) {
-  Job *job = CONTAINER_OF(message, Job, completion);
-  if (list_is_empty(&job->waiter))
-    job_free(job);
-  else
-    wait_wake_all(&job->waiter, 0);
-}
+/* Guards every set, pool and worker, and the jobs that they hold. It is static because any of those
+ * may outlive the others. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-Job *job_new(void) {
-  Job *job = malloc(sizeof *job);
-  if (job == NULL) return NULL;
-  *job = (Job){.completion.deliver = deliver_job};
-  list_init(&job->waiter);
-  list_init(&job->link);
-  return job;
-}
+/* Announces that a worker has left, or that a job which must finish has. */
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 
-void job_free(Job *job) {
-  bytes_clear(&job->message);
-  free(job->fault);
-  free(job);
-}
+#define FOR_EACH_POOL(pool, set)                                                                   \
+  for (Pool * (pool) = (Pool *)(set)->next; &(pool)->link != (set);                                \
+       (pool) = (Pool *)(pool)->link.next)
 
-void job_fail(Job *job, const char *format, ...) {
-  bytes_clear(&job->message);
-  job->has_failed = true;
-  va_list arguments;
-  va_start(arguments, format);
-  if (vasprintf(&job->fault, format, arguments) < 0) job->fault = NULL;
-  va_end(arguments);
-}
-
-const char *job_fault(const Job *job) {
-  return job->fault != NULL ? job->fault : "not enough memory for a worker";
-}
-
-static void post_job(PoolSet *set, Job *job) {
-  if (!inbox_post(set->inbox, &job->completion)) job_free(job);
-}
-
-/* Unlocks the set, and frees it if nothing is left of it. */
-static void unlock_set(PoolSet *set) {
-  bool is_unused = set->is_released && list_is_empty(&set->pools);
-  uv_mutex_unlock(&set->lock);
-  if (!is_unused) return;
-  if (set->inbox != NULL) inbox_release(set->inbox);
-  uv_cond_destroy(&set->departure);
-  uv_mutex_destroy(&set->lock);
-  free(set);
-}
-
-/* Drops a reference to the pool, and unlocks the set. */
-static void leave_pool(Pool *pool) {
-  PoolSet *set = pool->set;
+static void release_and_unlock(Pool *pool) {
   if (--pool->references == 0) {
     list_remove(&pool->link);
+    if (pool->inbox != NULL) inbox_release(pool->inbox);
     free(pool);
   }
-  unlock_set(set);
+  pthread_mutex_unlock(&lock);
 }
+
+/* Jobs. */
+
+static Job *first_queued(const Pool *pool) { return CONTAINER_OF(pool->queue.next, Job, link); }
+
+static void dequeue(Job *job) {
+  list_remove(&job->link);
+  job->pool->counts.queued--;
+}
+
+static void count_as_finished(const Job *job) {
+  if (job->must_finish && --job->pool->unfinished == 0) pthread_cond_broadcast(&progress);
+}
+
+static void refuse_queued(Job *job, int error) {
+  dequeue(job);
+  count_as_finished(job);
+  job->error = error;
+  operation_complete(&job->operation);
+}
+
+/* Workers. */
 
 static void move_worker(Worker *worker, List *list) {
   list_remove(&worker->link);
   list_append(list, &worker->link);
 }
 
-static Job *take_queued(Pool *pool) {
-  Job *job = CONTAINER_OF(pool->queue.next, Job, link);
-  pool->queue.next = job->link.next;
-  pool->queue.next->previous = &pool->queue;
-  list_init(&job->link);
-  pool->counts.queued--;
-  return job;
-}
-
-static void assign(Worker *worker, Job *job) {
-  worker->job = job;
-  job->worker = worker;
+static void assign_first_queued(Worker *worker) {
+  worker->job = first_queued(worker->pool);
+  dequeue(worker->job);
+  worker->job->worker = worker;
   worker->pool->counts.busy++;
   move_worker(worker, &worker->pool->busy);
 }
@@ -123,42 +86,43 @@ static void unassign(Worker *worker) {
   worker->pool->counts.busy--;
 }
 
-/* Hands in a job that has run, and returns the next, or NULL when it is time to leave. The worker
- * is idle before the loop hears of the job's end, so that a follow-up finds it. */
-static Job *next_job(Worker *worker, Job *ended) {
+/* Gives a worker that has run its job the next one, or none. Returns whether it is to sleep. */
+static bool reassign(Worker *worker) {
   Pool *pool = worker->pool;
-  uv_mutex_lock(&pool->set->lock);
-  if (worker->is_stopped) {
-    bool is_unwanted = !pool->set->is_exiting;
-    uv_mutex_unlock(&pool->set->lock);
-    if (is_unwanted) job_free(ended);
-    return NULL;
-  }
-  unassign(worker);
+  count_as_finished(worker->job);
+  if (!worker->is_stopped) unassign(worker);
   worker->job = NULL;
-  bool is_idle = list_is_empty(&pool->queue) && !pool->is_closed;
+  if (worker->is_stopped) return false;
   if (list_is_empty(&pool->queue))
-    move_worker(worker, is_idle ? &pool->idle : &pool->leaving);
+    move_worker(worker, pool->is_closed ? &pool->leaving : &pool->idle);
   else
-    assign(worker, take_queued(pool));
-  uv_mutex_unlock(&pool->set->lock);
-  post_job(pool->set, ended);
-  if (is_idle) worker->kind->sleep(worker);
-  return worker->job;
+    assign_first_queued(worker);
+  return worker->job == NULL && !pool->is_closed;
 }
 
-static void *work(void *argument) {
+/* The worker is idle before the loop hears of the job's end, so that a follow-up finds it. A job
+ * that the program's exit has cut short never completes, or its task would report a failure. */
+static void run_job(Worker *worker) {
+  Job *job = worker->job;
+  worker->kind->run(worker, job);
+  pthread_mutex_lock(&lock);
+  bool is_idle = reassign(worker), is_exiting = worker->pool->is_exiting;
+  pthread_mutex_unlock(&lock);
+  if (!is_exiting) operation_complete(&job->operation);
+  if (is_idle) worker->kind->sleep(worker);
+}
+
+static void *run_worker(void *argument) {
   Worker *worker = argument;
   Pool *pool = worker->pool;
   worker->kind->sleep(worker);
-  for (Job *job = worker->job; job != NULL; job = next_job(worker, job))
-    worker->kind->run(worker, job);
+  while (worker->job != NULL) run_job(worker);
   worker->kind->close(worker);
-  uv_mutex_lock(&pool->set->lock);
+  pthread_mutex_lock(&lock);
   list_remove(&worker->link);
   free(worker);
-  uv_cond_broadcast(&pool->set->departure);
-  leave_pool(pool);
+  pthread_cond_broadcast(&progress);
+  release_and_unlock(pool);
   return NULL;
 }
 
@@ -166,7 +130,7 @@ static int start_thread(Worker *worker) {
   int error = pthread_sigmask(SIG_SETMASK, NULL, &worker->signals);
   if (error == 0) error = worker->kind->open(worker);
   if (error != 0) return error;
-  error = thread_start(&worker->thread, work, worker);
+  error = thread_start(&worker->thread, run_worker, worker);
   if (error == 0)
     pthread_detach(worker->thread);
   else
@@ -175,7 +139,7 @@ static int start_thread(Worker *worker) {
 }
 
 /* Adds a sleeping worker to the idle ones. Returns 0 or an errno value. */
-static int hire(Pool *pool) {
+static int add_worker(Pool *pool) {
   Worker *worker = calloc(1, pool->kind->size);
   if (worker == NULL) return ENOMEM;
   *worker = (Worker){.kind = pool->kind, .setting = pool->setting, .pool = pool};
@@ -189,58 +153,64 @@ static int hire(Pool *pool) {
   return 0;
 }
 
-/* Starts queued jobs while there is room. The lock is let go around each wake-up, or the worker
- * might run at once, only to stop at it. */
+/* The lock is let go around the wake-up, or the worker might run at once, only to stop at it. */
+static void wake_idle_worker(Pool *pool) {
+  Worker *worker = CONTAINER_OF(pool->idle.previous, Worker, link);
+  assign_first_queued(worker);
+  pthread_mutex_unlock(&lock);
+  pool->kind->wake(worker);
+  pthread_mutex_lock(&lock);
+}
+
+/* Starts queued jobs while there is room. When no worker can start, a job fails, unless it can
+ * count on one that is busy to be free soon. */
 static void dispatch(Pool *pool) {
   while (!list_is_empty(&pool->queue) && pool->counts.busy < pool->counts.size) {
-    Job *job = take_queued(pool);
-    int error = list_is_empty(&pool->idle) ? hire(pool) : 0;
-    if (error != 0) {
-      job_fail(job, "cannot start a worker %s: %s", pool->kind->is_process ? "process" : "thread",
-               strerror(error));
-      post_job(pool->set, job);
-      continue;
-    }
-    Worker *worker = CONTAINER_OF(pool->idle.previous, Worker, link);
-    assign(worker, job);
-    uv_mutex_unlock(&pool->set->lock);
-    pool->kind->wake(worker);
-    uv_mutex_lock(&pool->set->lock);
+    int error = list_is_empty(&pool->idle) ? add_worker(pool) : 0;
+    if (error == 0)
+      wake_idle_worker(pool);
+    else if (pool->kind->stop == NULL && pool->counts.busy > 0)
+      return;
+    else
+      refuse_queued(first_queued(pool), error);
   }
 }
 
-bool pool_submit(Pool *pool, Job *job, Inbox *inbox) {
-  PoolSet *set = pool->set;
-  uv_mutex_lock(&set->lock);
-  bool is_open = !pool->is_closed;
-  if (is_open) {
-    if (set->inbox == NULL) set->inbox = inbox_retain(inbox);
-    job->pool = pool;
-    list_append(&pool->queue, &job->link);
-    pool->counts.queued++;
+void pool_submit(Pool *pool, Job *job) {
+  operation_start(&job->operation);
+  job->pool = pool;
+  job->error = 0;
+  pthread_mutex_lock(&lock);
+  if (pool->inbox == NULL) pool->inbox = inbox_retain(job->operation.inbox);
+  list_append(&pool->queue, &job->link);
+  pool->counts.queued++;
+  pool->unfinished += job->must_finish;
+  if (pool->is_closed)
+    refuse_queued(job, ECANCELED);
+  else
     dispatch(pool);
-  }
-  uv_mutex_unlock(&set->lock);
-  return is_open;
+  pthread_mutex_unlock(&lock);
 }
+
+/* Cancellation. */
 
 static void deliver_refill(Message *message) {
   Pool *pool = CONTAINER_OF(message, Pool, refill);
-  uv_mutex_lock(&pool->set->lock);
+  pthread_mutex_lock(&lock);
   pool->is_refilling = false;
   dispatch(pool);
-  leave_pool(pool);
+  release_and_unlock(pool);
 }
 
 /* A place that cancellation frees is filled only on the next turn: the same cancellation may be on
  * its way to the queued jobs, which must then never start. */
 static void refill_later(Pool *pool) {
   if (pool->is_refilling || list_is_empty(&pool->queue)) return;
-  pool->is_refilling = inbox_post(pool->set->inbox, &pool->refill);
+  pool->is_refilling = inbox_post(pool->inbox, &pool->refill);
   if (pool->is_refilling) pool->references++;
 }
 
-/* The worker frees its job and leaves, whenever it gets out of that job. */
+/* The worker completes its job and leaves, whenever it gets out of that job. */
 static void stop_worker(Worker *worker) {
   unassign(worker);
   worker->is_stopped = true;
@@ -249,34 +219,34 @@ static void stop_worker(Worker *worker) {
   worker->kind->stop(worker);
 }
 
-void job_cancel(Job *job) {
-  Pool *pool = job->pool;
-  uv_mutex_lock(&pool->set->lock);
-  if (job->worker != NULL) {
+void job_cancel(Operation *operation) {
+  Job *job = (Job *)operation;
+  pthread_mutex_lock(&lock);
+  if (job->worker != NULL && job->worker->kind->stop != NULL) {
     stop_worker(job->worker);
-    refill_later(pool);
-  } else if (!list_is_empty(&job->link)) {
-    list_remove(&job->link);
-    pool->counts.queued--;
-    job_free(job);
-  } /* Otherwise it has ended, and its delivery finds no waiter. */
-  uv_mutex_unlock(&pool->set->lock);
+    refill_later(job->pool);
+  } else if (job->pool != NULL && !list_is_empty(&job->link)) {
+    refuse_queued(job, ECANCELED);
+  }
+  pthread_mutex_unlock(&lock);
 }
+
+/* Pools. */
 
 Pool *pool_open(PoolSet *set, const WorkerKind *kind, size_t size, const char *setting) {
   size_t setting_size = strlen(setting) + 1;
   Pool *pool = malloc(sizeof *pool + setting_size);
   if (pool == NULL) return NULL;
-  *pool = (Pool){.set = set, .kind = kind, .counts.size = size, .references = 1};
+  *pool = (Pool){.kind = kind, .counts.size = size, .references = 1};
   pool->refill.deliver = deliver_refill;
   memcpy(pool->setting, setting, setting_size);
   list_init(&pool->queue);
   list_init(&pool->idle);
   list_init(&pool->busy);
   list_init(&pool->leaving);
-  uv_mutex_lock(&set->lock);
-  list_append(&set->pools, &pool->link);
-  uv_mutex_unlock(&set->lock);
+  pthread_mutex_lock(&lock);
+  list_append(set, &pool->link);
+  pthread_mutex_unlock(&lock);
   return pool;
 }
 
@@ -289,102 +259,100 @@ static void dismiss_idle(Pool *pool) {
   }
 }
 
+static void stop_busy(Pool *pool) {
+  while (pool->kind->stop != NULL && !list_is_empty(&pool->busy))
+    stop_worker(CONTAINER_OF(pool->busy.next, Worker, link));
+}
+
 /* False once `deadline` has passed. */
-static bool await_departure(PoolSet *set, Nanoseconds deadline) {
-  Nanoseconds left = deadline - clock_real();
-  return left > 0 && uv_cond_timedwait(&set->departure, &set->lock, (uint64_t)left) == 0;
+static bool await_progress(Nanoseconds deadline) {
+  struct timespec until = {.tv_sec = deadline / SECOND, .tv_nsec = deadline % SECOND};
+  return pthread_cond_clockwait(&progress, &lock, CLOCK_MONOTONIC, &until) == 0;
 }
 
 void pool_close(Pool *pool) {
-  Nanoseconds deadline = clock_real() + CLOSE_PATIENCE;
-  uv_mutex_lock(&pool->set->lock);
+  Nanoseconds deadline = clock_real() + CLOSE_TIMEOUT;
+  pthread_mutex_lock(&lock);
   dismiss_idle(pool);
   while (pool->kind->is_process && !list_is_empty(&pool->leaving))
-    if (!await_departure(pool->set, deadline)) break;
-  uv_mutex_unlock(&pool->set->lock);
+    if (!await_progress(deadline)) break;
+  pthread_mutex_unlock(&lock);
+}
+
+bool pool_is_closed(const Pool *pool) {
+  pthread_mutex_lock(&lock);
+  bool is_closed = pool->is_closed;
+  pthread_mutex_unlock(&lock);
+  return is_closed;
 }
 
 void pool_release(Pool *pool) {
-  uv_mutex_lock(&pool->set->lock);
+  pthread_mutex_lock(&lock);
   dismiss_idle(pool);
-  leave_pool(pool);
+  release_and_unlock(pool);
 }
 
-PoolSet *pool_set_open(void) {
-  PoolSet *set = calloc(1, sizeof *set);
-  if (set == NULL) return NULL;
-  list_init(&set->pools);
-  if (uv_mutex_init(&set->lock) == 0) {
-    if (uv_cond_init(&set->departure) == 0) return set;
-    uv_mutex_destroy(&set->lock);
-  }
-  free(set);
-  return NULL;
-}
+/* Sets. */
 
 PoolCounts pool_set_count(PoolSet *set, const WorkerKind *kind) {
   PoolCounts sum = {0};
-  uv_mutex_lock(&set->lock);
-  for (Link *link = set->pools.next; link != &set->pools; link = link->next) {
-    const Pool *pool = CONTAINER_OF(link, Pool, link);
+  pthread_mutex_lock(&lock);
+  FOR_EACH_POOL(pool, set) {
     if (pool->kind != kind) continue;
     sum.size += pool->is_closed ? pool->counts.busy : pool->counts.size;
     sum.busy += pool->counts.busy;
     sum.queued += pool->counts.queued;
   }
-  uv_mutex_unlock(&set->lock);
+  pthread_mutex_unlock(&lock);
   return sum;
 }
 
-static bool is_anyone_leaving(const PoolSet *set, bool only_processes) {
-  for (Link *link = set->pools.next; link != &set->pools; link = link->next) {
-    const Pool *pool = CONTAINER_OF(link, Pool, link);
+static bool has_unfinished_job(PoolSet *set) {
+  FOR_EACH_POOL(pool, set) {
+    if (pool->unfinished > 0) return true;
+  }
+  return false;
+}
+
+void pool_set_finish(PoolSet *set) {
+  pthread_mutex_lock(&lock);
+  while (has_unfinished_job(set)) pthread_cond_wait(&progress, &lock);
+  pthread_mutex_unlock(&lock);
+}
+
+static bool is_anyone_leaving(PoolSet *set, bool only_processes) {
+  FOR_EACH_POOL(pool, set) {
     if (!list_is_empty(&pool->leaving) && (pool->kind->is_process || !only_processes)) return true;
   }
   return false;
 }
 
-static void await_departures(PoolSet *set, bool only_processes) {
-  Nanoseconds deadline = clock_real() + EXIT_PATIENCE;
+static void await_leavers(PoolSet *set, bool only_processes) {
+  Nanoseconds deadline = clock_real() + EXIT_TIMEOUT;
   while (is_anyone_leaving(set, only_processes))
-    if (!await_departure(set, deadline)) break;
-}
-
-/* Tasks that still wait for a job will never run again. */
-static void drop_jobs(Pool *pool) {
-  while (!list_is_empty(&pool->queue)) {
-    Job *job = take_queued(pool);
-    list_remove(&job->waiter);
-    job_free(job);
-  }
-  while (!list_is_empty(&pool->busy)) {
-    Worker *worker = CONTAINER_OF(pool->busy.next, Worker, link);
-    list_remove(&worker->job->waiter);
-    stop_worker(worker);
-  }
+    if (!await_progress(deadline)) break;
 }
 
 void pool_set_close(PoolSet *set) {
-  uv_mutex_lock(&set->lock);
-  for (Link *link = set->pools.next; link != &set->pools; link = link->next) {
-    dismiss_idle(CONTAINER_OF(link, Pool, link));
-    drop_jobs(CONTAINER_OF(link, Pool, link));
+  pthread_mutex_lock(&lock);
+  FOR_EACH_POOL(pool, set) {
+    dismiss_idle(pool);
+    while (!list_is_empty(&pool->queue)) refuse_queued(first_queued(pool), ECANCELED);
+    stop_busy(pool);
   }
-  await_departures(set, false);
-  set->is_released = true;
-  unlock_set(set);
+  await_leavers(set, false);
+  while (!list_is_empty(set)) list_remove(set->next);
+  pthread_mutex_unlock(&lock);
 }
 
-/* The loop may be running on another thread, so the jobs stay where their tasks can cancel them. */
 void pool_set_exit(PoolSet *set) {
-  uv_mutex_lock(&set->lock);
-  set->is_exiting = true;
-  for (Link *link = set->pools.next; link != &set->pools; link = link->next) {
-    Pool *pool = CONTAINER_OF(link, Pool, link);
+  pthread_mutex_lock(&lock);
+  FOR_EACH_POOL(pool, set) {
     if (!pool->kind->is_process) continue;
+    pool->is_exiting = true;
     dismiss_idle(pool);
-    while (!list_is_empty(&pool->busy)) stop_worker(CONTAINER_OF(pool->busy.next, Worker, link));
+    stop_busy(pool);
   }
-  await_departures(set, true);
-  uv_mutex_unlock(&set->lock);
+  await_leavers(set, true);
+  pthread_mutex_unlock(&lock);
 }

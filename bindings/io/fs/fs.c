@@ -1,4 +1,4 @@
-/* The native half of lull.fs: each call is one job on libuv's threads. */
+/* The native half of lull.fs: each call is one operation on a thread. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -8,99 +8,76 @@
 #include "bindings/core/openers.h"
 #include "bindings/io/fs/stream.h"
 #include "bindings/io/fs/work.h"
-
-typedef struct FileJob FileJob;
+#include "runtime/work/blocking.h"
 
 /* Pushes the result of a job that succeeded. */
 typedef int Presenter(lua_State *L, FileWork *work);
 
-/* The thread reads its strings where they are, in Lua's memory: they are the job's user values.
- * An WorkRequest cannot do that, as it may outlive its userdata. */
-struct FileJob {
-  const ObjectType *type;
-  uv_work_t request;
-  List waiter;
-  FileOperation *operation;
+typedef struct FileJob {
+  BlockingJob job;
+  Loop *loop;
+  FileOperation *perform;
   Presenter *present;
   FileWork work;
   int error;
-  bool is_running;
-};
+  int data_slot; /* of the registry, which keeps the bytes to write alive; or 0 */
+  char paths[];
+} FileJob;
 
-enum { JOB_PATH = 1, JOB_DATA, JOB_VALUES = JOB_DATA };
-
-static const ObjectType job_type;
-
-static void job_run(uv_work_t *request) {
-  FileJob *job = CONTAINER_OF(request, FileJob, request);
-  job->error = job->operation(&job->work);
-  if (job->error != 0 || atomic_load(&job->work.is_cancelled)) file_work_clear(&job->work);
+static void job_run(Operation *operation) {
+  FileJob *job = (FileJob *)operation;
+  job->error = job->perform(&job->work);
+  if (job->error != 0 || atomic_load(&operation->is_cancelled)) file_work_clear(&job->work);
 }
 
-static void job_ended(uv_work_t *request, int status) {
-  (void)status;
-  FileJob *job = CONTAINER_OF(request, FileJob, request);
-  job->is_running = false;
-  if (atomic_load(&job->work.is_cancelled)) file_work_clear(&job->work);
-  wait_wake_all(&job->waiter, 0);
+static void job_completed(Operation *operation) {
+  const FileJob *job = (FileJob *)operation;
+  if (job->data_slot != 0) luaL_unref(loop_scratch(job->loop), LUA_REGISTRYINDEX, job->data_slot);
 }
 
-static void job_cancel(FileJob *job) {
-  atomic_store(&job->work.is_cancelled, true);
-  (void)uv_cancel((uv_req_t *)&job->request); /* fails once a thread has taken it */
+static int job_finish(lua_State *L, Operation *operation) {
+  FileJob *job = (FileJob *)operation;
+  int error = job->job.job.error != 0 ? -job->job.job.error : job->error;
+  if (error == 0) return job->present(L, &job->work);
+  if (job->perform == file_rename)
+    return io_error_push(L, error, "%s -> %s", job->work.path, job->work.data);
+  return io_error_push(L, error, "%s", job->work.path);
 }
 
-/* Setting its metatable again keeps a running job until the next collection. When the state closes
- * there is no next one, but the loop's finalizer waits for the job before any memory is freed. */
-static int job_collect(lua_State *L) {
-  FileJob *job = object_check(L, 1, &job_type);
-  if (!job->is_running) {
-    file_work_clear(&job->work);
-    return 0;
-  }
-  if (!atomic_load(&job->work.is_cancelled)) job_cancel(job);
-  if (lua_getmetatable(L, 1)) lua_setmetatable(L, 1);
-  return 0;
+static void job_release(Operation *operation) { file_work_clear(&((FileJob *)operation)->work); }
+
+static const OperationKind job_kind = {.wait = OPERATION_WAIT("the file system"),
+                                       .finish = job_finish,
+                                       .cancel = job_cancel,
+                                       .completed = job_completed,
+                                       .release = job_release};
+
+/* The bytes to write may be many, so the thread reads them where they are, in Lua's memory. */
+static void lend_data(lua_State *L, FileJob *job) {
+  job->work.data = lua_tolstring(L, 2, &job->work.size);
+  lua_pushvalue(L, 2);
+  job->data_slot = luaL_ref(L, LUA_REGISTRYINDEX);
+  job->job.job.must_finish = true;
 }
 
-static const ObjectType job_type = {
-    .name = "lull.FileJob", .metamethods = (const luaL_Reg[]){{"__gc", job_collect}, {NULL, NULL}}};
-
-static int job_finish(lua_State *L, Task *task) {
-  FileJob *job = wait_subject(task);
-  if (job->error == 0) return job->present(L, &job->work);
-  if (job->operation == file_rename)
-    return io_error_push(L, job->error, "%s -> %s", job->work.path, job->work.data);
-  return io_error_push(L, job->error, "%s", job->work.path);
-}
-
-static void job_undo(Clause *clause) { job_cancel(clause->subject); }
-
-static const WaitKind job_wait = {.name = "the file system",
-                                  .source = SOURCE_WORK,
-                                  .hands_over = true,
-                                  .finish = job_finish,
-                                  .undo = job_undo};
-
-/* Runs `operation` on the path that is argument 1, and on argument 2 if that is a string. */
-static int run_job(lua_State *L, FileOperation *operation, int flags, Presenter *present) {
+/* Runs `perform` on the path that is argument 1, and on argument 2 if it takes one. */
+static int run_job(lua_State *L, FileOperation *perform, int flags, Presenter *present) {
   const char *path = argument_text(L, 1);
+  const char *other = perform == file_rename ? argument_text(L, 2) : "";
   Task *task = wait_enter(L);
-  lua_settop(L, JOB_VALUES);
-  FileJob *job = object_new(L, &job_type, sizeof *job, JOB_VALUES);
-  job->work = (FileWork){.path = path, .flags = flags, .descriptor = -1};
-  job->operation = operation;
+  size_t size = strlen(path) + 1, other_size = strlen(other) + 1;
+  FileJob *job = operation_for_task(L, task, &job_kind, sizeof *job + size + other_size);
+  job->loop = task->loop;
+  job->perform = perform;
   job->present = present;
-  list_init(&job->waiter);
-  if (lua_type(L, JOB_DATA) == LUA_TSTRING)
-    job->work.data = lua_tolstring(L, JOB_DATA, &job->work.size);
-  for (int value = 1; value <= JOB_VALUES; value++) {
-    lua_pushvalue(L, value);
-    lua_setiuservalue(L, -2, value);
-  }
-  job->is_running = true;
-  (void)uv_queue_work(loop_uv(task->loop), &job->request, job_run, job_ended); /* always succeeds */
-  return wait_on(L, task, &job->waiter, &job_wait, job);
+  job->work = (FileWork){.is_cancelled = &job->job.operation.is_cancelled,
+                         .path = memcpy(job->paths, path, size),
+                         .data = memcpy(job->paths + size, other, other_size),
+                         .flags = flags,
+                         .descriptor = -1};
+  if (perform == file_replace || perform == file_append) lend_data(L, job);
+  blocking_submit(task->loop, BLOCKING_FILES, &job->job, job_run);
+  return operation_wait(L, task, &job->job.operation);
 }
 
 /* Results. */
@@ -113,7 +90,6 @@ static int present_stream(lua_State *L, FileWork *work) {
   int error = stream_attach_file(stream, work->descriptor,
                                  only_reads ? DESCRIPTOR_SHARED : DESCRIPTOR_PIPE);
   if (error == 0) work->descriptor = -1;
-  file_work_clear(work);
   return error == 0 ? 1 : io_error_push(L, error, "%s", work->path);
 }
 
@@ -126,7 +102,6 @@ static int present_done(lua_State *L, FileWork *work) {
 static int present_content(lua_State *L, FileWork *work) {
   if (work->descriptor >= 0) return present_stream(L, work);
   lua_pushlstring(L, work->content, work->count);
-  file_work_clear(work);
   return 1;
 }
 
@@ -136,7 +111,6 @@ static int present_names(lua_State *L, FileWork *work) {
     lua_pushstring(L, work->entries[i]->d_name);
     lua_rawseti(L, -2, (lua_Integer)i + 1);
   }
-  file_work_clear(work);
   return 1;
 }
 
@@ -218,11 +192,7 @@ static int fs_mkdir(lua_State *L) { return run_job(L, file_make_directory, 0, pr
 
 static int fs_remove(lua_State *L) { return run_job(L, file_remove, 0, present_done); }
 
-static int fs_rename(lua_State *L) {
-  argument_text(L, 1);
-  argument_text(L, 2);
-  return run_job(L, file_rename, 0, present_done);
-}
+static int fs_rename(lua_State *L) { return run_job(L, file_rename, 0, present_done); }
 
 /* Gives a stream of the name in argument 1 over a copy of the descriptor in argument 2, so that
  * closing it leaves the original to `print` and `io`. It is closed if there is no such descriptor.

@@ -4,17 +4,14 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "bindings/io/fs/work.h"
+#include "runtime/platform/files.h"
 
-#define ACCESS_LIST "system.posix_acl_access"
-
-enum { MOST_LINKS = 40, LONGEST_ACCESS_LIST = 64 * 1024 };
+enum { MOST_LINKS = 40 };
 
 typedef enum TargetKind { TARGET_ABSENT, TARGET_FILE, TARGET_SPECIAL } TargetKind;
 
@@ -34,19 +31,12 @@ static int replace_name(char path[PATH_MAX], const char *name) {
   return 0;
 }
 
-/* A link such as /proc/self/fd/1, where /dev/stdout leads, stands for an open file, not a name. */
-static bool is_link_to_name(const struct stat *status) {
-  struct stat proc;
-  return S_ISLNK(status->st_mode) &&
-         (lstat("/proc/self", &proc) < 0 || proc.st_dev != status->st_dev);
-}
-
 /* Unlike realpath, it also follows a link to a file that does not exist yet. */
 static int find_target(Target *target, const char *path) {
   int error = replace_name(target->path, path);
   for (int links = 0; error == 0 && links <= MOST_LINKS; links++) {
     if (lstat(target->path, &target->status) < 0) return errno == ENOENT ? 0 : -errno;
-    if (!is_link_to_name(&target->status)) {
+    if (!S_ISLNK(target->status.st_mode) || file_is_descriptor_link(&target->status)) {
       target->kind = S_ISREG(target->status.st_mode) ? TARGET_FILE : TARGET_SPECIAL;
       return 0;
     }
@@ -71,24 +61,13 @@ static int create_draft(const Target *target, char path[PATH_MAX]) {
   return descriptor < 0 ? -errno : descriptor;
 }
 
-/* A file without a list must not get the one that its folder gives to new files. */
-static int copy_access_list(const char *path, int draft) {
-  char *list = malloc(LONGEST_ACCESS_LIST);
-  if (list == NULL) return -ENOMEM;
-  ssize_t size = getxattr(path, ACCESS_LIST, list, LONGEST_ACCESS_LIST);
-  int error = size >= 0 && fsetxattr(draft, ACCESS_LIST, list, (size_t)size, 0) < 0 ? -errno : 0;
-  if (size < 0) fremovexattr(draft, ACCESS_LIST);
-  free(list);
-  return error;
-}
-
 /* Only root can give a file away. Another owner or group does not inherit the right to be run as.
  */
 static int copy_permissions(const Target *target, int draft) {
   mode_t mode = target->status.st_mode & ALLPERMS;
   if (fchown(draft, (uid_t)-1, target->status.st_gid) < 0) mode &= ~(mode_t)S_ISGID;
   if (fchown(draft, target->status.st_uid, (gid_t)-1) < 0) mode &= ~(mode_t)S_ISUID;
-  int error = copy_access_list(target->path, draft);
+  int error = file_copy_access_list(target->path, draft);
   return error == 0 && fchmod(draft, mode) < 0 ? -errno : error;
 }
 
@@ -96,7 +75,7 @@ static int copy_permissions(const Target *target, int draft) {
 static int fill_draft(FileWork *work, const Target *target, int draft) {
   int error = 0;
   for (size_t done = 0; error == 0 && done < work->size; done += FILE_PIECE) {
-    if (atomic_load(&work->is_cancelled)) return -ECANCELED;
+    if (atomic_load(work->is_cancelled)) return -ECANCELED;
     size_t left = work->size - done;
     error = file_write_all(draft, work->data + done, left < FILE_PIECE ? left : FILE_PIECE);
   }
@@ -110,7 +89,7 @@ static int replace_target(FileWork *work, const Target *target) {
   if (draft < 0) return draft;
   int error = fill_draft(work, target, draft);
   if (close(draft) < 0 && error == 0) error = -errno;
-  if (error == 0 && atomic_load(&work->is_cancelled)) error = -ECANCELED;
+  if (error == 0 && atomic_load(work->is_cancelled)) error = -ECANCELED;
   if (error == 0 && rename(path, target->path) < 0) error = -errno;
   if (error != 0) unlink(path);
   return error;

@@ -1,4 +1,4 @@
-/* The transport for files. It has one request at a time on libuv's threads, and uses the
+/* The transport for files. It is one operation, started again for each request, and uses the
  * descriptor's own offset, which it may share with `print` or the shell. */
 #include "bindings/io/fs/stream.h"
 
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "bindings/io/fs/work.h"
+#include "runtime/work/blocking.h"
 
 /* The most that one request moves: enough to make the trip to a thread worth its cost. */
 #define BUFFER_SIZE ((size_t)256 * 1024)
@@ -17,12 +18,12 @@
 typedef enum FileState { FILE_IDLE, FILE_READING, FILE_WRITING, FILE_CLOSING } FileState;
 
 typedef struct File {
+  BlockingJob job;
   Transport transport; /* its stream is NULL once closed */
-  uv_loop_t *uv;
-  uv_work_t request;
+  Loop *loop;
   FileState state;
-  int descriptor;
-  bool is_large; /* a whole buffer has gone through it */
+  int descriptor; /* -1 once closed */
+  bool is_large;  /* a whole buffer has gone through it */
   int read_error, write_error;
 
   /* The thread's while a request runs. When idle, `buffer` holds what was read ahead, or is NULL.
@@ -33,21 +34,24 @@ typedef struct File {
   int error;
 } File;
 
+static File *file_of(Transport *transport) { return CONTAINER_OF(transport, File, transport); }
+
 static void drop_buffer(File *file) {
   free(file->buffer);
   file->buffer = NULL;
   file->size = file->taken = 0;
 }
 
-/* On one of libuv's threads. */
-static void perform(uv_work_t *request) {
-  File *file = CONTAINER_OF(request, File, request);
+/* On a thread. */
+static void perform(Operation *operation) {
+  File *file = (File *)operation;
   if (file->state == FILE_READING) {
     ssize_t count = TEMP_FAILURE_RETRY(read(file->descriptor, file->buffer, BUFFER_SIZE));
     file->size = count > 0 ? (size_t)count : 0;
     file->error = count > 0 ? 0 : count == 0 ? UV_EOF : -errno;
   } else if (file->state == FILE_CLOSING) {
     close(file->descriptor);
+    file->descriptor = -1;
   } else if (file->rewind > 0 && lseek(file->descriptor, -file->rewind, SEEK_CUR) < 0) {
     file->error = -errno;
   } else {
@@ -55,43 +59,39 @@ static void perform(uv_work_t *request) {
   }
 }
 
-static void conclude(uv_work_t *request, int status);
-
 static void start(File *file, FileState state) {
   file->state = state;
-  (void)uv_queue_work(file->uv, &file->request, perform, conclude); /* always succeeds */
+  file->job.job.must_finish = state == FILE_WRITING;
+  blocking_submit(file->loop, BLOCKING_FILES, &file->job, perform);
 }
 
 /* Closing a large file can take long: the system may write it out, or free its blocks. */
-static void dispose(File *file) {
-  drop_buffer(file);
-  if (file->is_large) {
-    start(file, FILE_CLOSING);
-    return;
-  }
-  close(file->descriptor);
-  free(file);
+static void close_if_large(File *file) {
+  if (file->is_large) start(file, FILE_CLOSING);
 }
 
-static void conclude(uv_work_t *request, int status) {
-  (void)status;
-  File *file = CONTAINER_OF(request, File, request);
-  if (file->state == FILE_CLOSING) {
-    free(file);
-    return;
-  }
+static void release(Operation *operation) {
+  File *file = (File *)operation;
+  drop_buffer(file);
+  if (file->descriptor >= 0) close(file->descriptor);
+}
+
+static void conclude(Operation *operation) {
+  File *file = (File *)operation;
+  if (file->state == FILE_CLOSING) return;
+  if (file->job.job.error != 0) file->error = -file->job.job.error;
   if (file->size >= STREAM_CHUNK) file->is_large = true;
   *(file->state == FILE_READING ? &file->read_error : &file->write_error) = file->error;
   if (file->state == FILE_WRITING || file->size == 0) drop_buffer(file);
   file->state = FILE_IDLE;
   if (file->transport.stream == NULL)
-    dispose(file);
+    close_if_large(file);
   else
     stream_notify(file->transport.stream, UV_READABLE | UV_WRITABLE);
 }
 
 static ssize_t read_file(Transport *transport, char *into, size_t size) {
-  File *file = (File *)transport;
+  File *file = file_of(transport);
   if (file->state != FILE_IDLE) return UV_EAGAIN;
   if (file->read_error != 0) {
     int error = file->read_error;
@@ -122,12 +122,12 @@ static void forget_input(File *file) {
 }
 
 static int flush_file(Transport *transport) {
-  const File *file = (File *)transport;
+  const File *file = file_of(transport);
   return file->state == FILE_WRITING ? UV_EAGAIN : file->write_error;
 }
 
 static ssize_t write_file(Transport *transport, const uv_buf_t *pieces, size_t count) {
-  File *file = (File *)transport;
+  File *file = file_of(transport);
   if (file->state != FILE_IDLE) return UV_EAGAIN;
   if (file->write_error != 0) return file->write_error;
   size_t size = 0;
@@ -149,7 +149,7 @@ static ssize_t write_file(Transport *transport, const uv_buf_t *pieces, size_t c
 
 /* Merely asking for the position keeps what was read. */
 static off_t seek_file(Transport *transport, int whence, lua_Integer offset) {
-  File *file = (File *)transport;
+  File *file = file_of(transport);
   if (file->state != FILE_IDLE) return UV_EAGAIN;
   bool only_asks = whence == SEEK_CUR && offset == 0;
   if (whence == SEEK_CUR && !only_asks && __builtin_sub_overflow(offset, read_ahead(file), &offset))
@@ -163,15 +163,16 @@ static off_t seek_file(Transport *transport, int whence, lua_Integer offset) {
 
 static void close_file(Transport *transport, bool abort) {
   (void)abort;
-  File *file = (File *)transport;
+  File *file = file_of(transport);
   transport->stream = NULL;
-  if (file->state == FILE_IDLE) dispose(file);
+  if (file->state == FILE_IDLE) close_if_large(file);
+  operation_release(&file->job.operation);
 }
 
 static const char *explain_error(Transport *transport, int error, const char **code) {
   if (error != UV_EBADF) return NULL;
   *code = "EBADF";
-  bool is_read_only = (fcntl(((File *)transport)->descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY;
+  bool is_read_only = (fcntl(file_of(transport)->descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY;
   return is_read_only ? "the file is not open for writing" : "the file is not open for reading";
 }
 
@@ -190,9 +191,10 @@ int stream_attach_file(Stream *stream, int descriptor, DescriptorKind kind) {
     int error = stream_attach_descriptor(stream, descriptor, kind);
     if (error != UV_EPERM) return error;
   }
-  File *file = calloc(1, sizeof *file);
+  static const OperationKind operation = {.completed = conclude, .release = release};
+  File *file = operation_new(stream->loop, &operation, sizeof *file);
   if (file == NULL) return UV_ENOMEM;
-  file->uv = loop_uv(stream->loop);
+  file->loop = stream->loop;
   file->descriptor = descriptor;
   stream->source = SOURCE_WORK;
   stream_attach(stream, &file->transport, &file_kind);

@@ -5,7 +5,7 @@
 #include "bindings/io/stream/stream.h"
 
 /* As stream_attach_descriptor, for any descriptor: what cannot be polled is read and written on
- * libuv's threads. It sets the stream's source to match. */
+ * a thread. It sets the stream's source to match. */
 int stream_attach_file(Stream *stream, int descriptor, DescriptorKind kind);
 
 #endif

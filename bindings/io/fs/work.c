@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +34,7 @@ int file_open(FileWork *work) {
 /* The size is only a guess: a file may grow, and those of /proc claim to be empty. */
 static int read_content(FileWork *work) {
   size_t capacity = 0;
-  while (!atomic_load(&work->is_cancelled)) {
+  while (!atomic_load(work->is_cancelled)) {
     if (work->count == capacity) {
       capacity += capacity == 0 ? (size_t)work->status.st_size + BUFSIZ : capacity / 2;
       char *content = realloc(work->content, capacity);
@@ -60,13 +59,8 @@ int file_read(FileWork *work) {
   return error;
 }
 
+/* The thread blocks SIGXFSZ, so a limit on file sizes fails the write and ends no process. */
 int file_write_all(int descriptor, const char *data, size_t size) {
-  /* A limit on file sizes is to fail the write, not to end the process. The signal goes to the
-   * thread that wrote, and stays pending there. */
-  sigset_t too_large;
-  sigemptyset(&too_large);
-  sigaddset(&too_large, SIGXFSZ);
-  pthread_sigmask(SIG_BLOCK, &too_large, NULL);
   while (size > 0) {
     ssize_t count = TEMP_FAILURE_RETRY(write(descriptor, data, size));
     if (count <= 0) return count < 0 ? -errno : -EIO;

@@ -1,4 +1,4 @@
-/* The blocking half of lull.fs: what runs on libuv's threads. It knows nothing of Lua. */
+/* The blocking half of lull.fs: what runs on a thread. It knows nothing of Lua. */
 #ifndef LULL_BINDINGS_IO_FS_WORK_H
 #define LULL_BINDINGS_IO_FS_WORK_H
 
@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 typedef struct FileWork {
-  atomic_bool is_cancelled; /* long work looks at it between pieces */
+  const atomic_bool *is_cancelled; /* long work looks at it between pieces */
 
   /* What is asked. The memory is the caller's. */
   const char *path;

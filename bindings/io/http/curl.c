@@ -7,6 +7,7 @@
 
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/wait.h"
+#include "runtime/work/watch.h"
 
 /* How many connections are kept for reuse, beyond one for each exchange that is under way. */
 #define SPARE_CONNECTIONS 64
@@ -22,10 +23,9 @@ struct Engine {
 
 /* A socket that libcurl wants polled. */
 typedef struct Poller {
-  uv_poll_t poll;
+  Watch *watch;
   Engine *engine;
   Link link;
-  curl_socket_t socket;
   int events;
 } Poller;
 
@@ -86,32 +86,36 @@ static void advance(Engine *engine, curl_socket_t socket, int events) {
 
 /* Sockets */
 
-static void on_ready(uv_poll_t *poll, int status, int events) {
-  Poller *poller = CONTAINER_OF(poll, Poller, poll);
-  if (status < 0) { /* libuv has stopped polling. libcurl learns the cause by trying the socket. */
-    events = poller->events;
-    (void)uv_poll_start(poll, events, on_ready);
-  }
-  advance(poller->engine, poller->socket,
+static bool poller_await(const Poller *poller) {
+  return watch_await(poller->watch, poller->events) == UV_EAGAIN;
+}
+
+/* libcurl wants to hear of the socket until it says otherwise, so the watch is renewed first. */
+static void on_ready(void *owner, int events) {
+  const Poller *poller = owner;
+  (void)poller_await(poller); /* it has succeeded before, with the same events */
+  events &= poller->events;
+  if (events == 0) return;
+  advance(poller->engine, poller->watch->descriptor,
           (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
               (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
 }
 
-static void on_poller_closed(uv_handle_t *handle) { free(CONTAINER_OF(handle, Poller, poll)); }
-
+/* The socket is libcurl's to close. */
 static void poller_close(Poller *poller) {
   list_remove(&poller->link);
-  uv_close((uv_handle_t *)&poller->poll, on_poller_closed);
+  watch_release(poller->watch);
+  free(poller);
 }
 
 static Poller *poller_open(Engine *engine, curl_socket_t socket) {
   Poller *poller = calloc(1, sizeof *poller);
-  if (poller == NULL || uv_poll_init_socket(engine->timer.loop, &poller->poll, socket) != 0) {
+  if (poller == NULL ||
+      watch_open(engine->timer.loop, socket, on_ready, poller, &poller->watch) != 0) {
     free(poller);
     return NULL;
   }
   poller->engine = engine;
-  poller->socket = socket;
   list_append(&engine->pollers, &poller->link);
   if (engine->curl->curl_multi_assign(engine->multi, socket, poller) == CURLM_OK) return poller;
   poller_close(poller);
@@ -129,7 +133,7 @@ static int on_socket_change(CURL *easy, curl_socket_t socket, int what, void *en
   if (poller == NULL) return -1;
   poller->events =
       (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
-  return uv_poll_start(&poller->poll, poller->events, on_ready) == 0 ? 0 : -1;
+  return poller_await(poller) ? 0 : -1;
 }
 
 /* The timer */

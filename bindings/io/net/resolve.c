@@ -6,26 +6,30 @@
 #include "bindings/io/io_error.h"
 #include "bindings/io/net/address.h"
 #include "bindings/io/net/net.h"
-#include "bindings/io/work_request.h"
+#include "runtime/work/blocking.h"
 
 /* DNS has no longer name, and libuv 1.44 would cut one short and look up what is left. */
 #define LONGEST_NAME 254
 
 typedef struct Lookup {
-  WorkRequest work;
-  uv_getaddrinfo_t request;
+  BlockingJob job;
+  char host[LONGEST_NAME + 1];
   struct addrinfo *found;
   int status;
 } Lookup;
 
-static void release(WorkRequest *work) { uv_freeaddrinfo(((Lookup *)work)->found); }
-
-static void on_found(uv_getaddrinfo_t *request, int status, struct addrinfo *found) {
-  Lookup *lookup = CONTAINER_OF(request, Lookup, request);
-  lookup->status = status;
-  lookup->found = found;
-  work_request_end(&lookup->work);
+/* libuv encodes an international name, and translates the errors. Given no callback, it does the
+ * work here, and uses the loop only to count the request. */
+static void find_addresses(Operation *operation) {
+  Lookup *lookup = (Lookup *)operation;
+  uv_loop_t counter = {0};
+  uv_getaddrinfo_t request = {0};
+  struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+  lookup->status = uv_getaddrinfo(&counter, &request, NULL, lookup->host, NULL, &hints);
+  lookup->found = request.addrinfo;
 }
+
+static void release(Operation *operation) { uv_freeaddrinfo(((Lookup *)operation)->found); }
 
 /* Pops a host and adds it to the list below, unless the set below that has it. */
 static void add_once(lua_State *L) {
@@ -39,9 +43,10 @@ static void add_once(lua_State *L) {
   lua_rawset(L, -4);
 }
 
-static int finish_lookup(lua_State *L, Task *task) {
-  const Lookup *lookup = wait_subject(task);
-  if (lookup->status < 0) return io_error_push(L, lookup->status, "%s", lua_tostring(L, 1));
+static int finish_lookup(lua_State *L, Operation *operation) {
+  const Lookup *lookup = (Lookup *)operation;
+  int status = lookup->job.job.error != 0 ? -lookup->job.job.error : lookup->status;
+  if (status < 0) return io_error_push(L, status, "%s", lookup->host);
   lua_newtable(L);
   lua_newtable(L);
   for (const struct addrinfo *each = lookup->found; each != NULL; each = each->ai_next) {
@@ -55,15 +60,14 @@ static int finish_lookup(lua_State *L, Task *task) {
 }
 
 static int look_up(lua_State *L, Task *task, const char *host) {
-  static const WaitKind kind = {.name = "a name lookup",
-                                .source = SOURCE_WORK,
-                                .finish = finish_lookup,
-                                .undo = work_request_cancel};
-  Lookup *lookup = work_request_new(L, sizeof *lookup, release);
-  struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-  int status = uv_getaddrinfo(loop_uv(task->loop), &lookup->request, on_found, host, NULL, &hints);
-  if (status < 0) return io_error_push(L, status, "%s", host);
-  return work_request_wait(L, task, &lookup->work, (uv_req_t *)&lookup->request, &kind);
+  static const OperationKind kind = {.wait = OPERATION_WAIT("a name lookup"),
+                                     .finish = finish_lookup,
+                                     .cancel = job_cancel,
+                                     .release = release};
+  Lookup *lookup = operation_for_task(L, task, &kind, sizeof *lookup);
+  memcpy(lookup->host, host, strlen(host) + 1);
+  blocking_submit(task->loop, BLOCKING_LOOKUPS, &lookup->job, find_addresses);
+  return operation_wait(L, task, &lookup->job.operation);
 }
 
 int net_resolve(lua_State *L) {

@@ -41,7 +41,8 @@ static bool has_succeeded(const Request *request) {
 static void check_answer(lua_State *L, const Call *call) {
   const Request *request = call->awaited;
   if (has_succeeded(request)) return;
-  if (request->state == REQUEST_UNSENT || atomic_load(&request->is_cancelled)) database_refuse(L);
+  if (request->state == REQUEST_UNSENT || atomic_load(&request->operation.is_cancelled))
+    database_refuse(L);
   if (request->status == STATUS_MISUSE) argument_error(L, 2, "%s", message_of(request));
   error_object_push(L, "sqlite", "sqlite: %s", message_of(request));
   lua_pushstring(L, code_name(request->status));
@@ -74,9 +75,10 @@ Request *call_add_step(lua_State *L, Call *call, int step, RequestKind kind, con
 
 static void call_release(Call *call) {
   for (int step = 0; step < STEP_COUNT; step++) {
-    if (call->steps[step] != NULL && call->steps[step]->state == REQUEST_UNSENT)
-      list_remove(&call->steps[step]->link);
-    request_release(call->steps[step]);
+    Request *request = call->steps[step];
+    if (request == NULL) continue;
+    if (request->state == REQUEST_UNSENT) list_remove(&request->link);
+    operation_release(&request->operation);
     call->steps[step] = NULL;
   }
   call->awaited = NULL;
@@ -116,7 +118,8 @@ int call_submit(lua_State *L, Task *task, Call *call, int step) {
   if (!call->database->is_open) database_refuse(L);
   call->awaited = call->steps[step];
   bool is_sent = gate_submit(&call->database->gate, call->awaited, task);
-  return wait_on(L, task, &call->awaited->waiter, is_sent ? &answer_wait : &transaction_wait, call);
+  return wait_on(L, task, &call->awaited->operation.waiters,
+                 is_sent ? &answer_wait : &transaction_wait, call);
 }
 
 static void stop_if_cancelled(lua_State *L, Task *task) {
@@ -192,7 +195,7 @@ static int call_continue(lua_State *L, Task *task) {
   Request *request = call->awaited;
   if (request->state != REQUEST_ANSWERED) stop_if_cancelled(L, task);
   if (request->state == REQUEST_SENT) {
-    return wait_on(L, task, &request->waiter, &answer_wait, call);
+    return wait_on(L, task, &request->operation.waiters, &answer_wait, call);
   }
   if (request->kind == REQUEST_OPEN) return push_opened(L, call);
   check_answer(L, call);
@@ -210,7 +213,7 @@ static void transaction_end(Call *call) {
   if (call->transaction.level == 0) return;
   if (call->steps[STEP_FIRST]->state != REQUEST_UNSENT &&
       !has_succeeded(call->steps[STEP_COMMIT])) {
-    gate_cancel_stragglers(&call->transaction);
+    gate_cancel_members(&call->transaction);
     call->awaited = call->steps[STEP_ROLLBACK];
     call->awaited->level = call->transaction.level;
     connection_send(call->awaited);
@@ -239,7 +242,7 @@ int transaction_settle(lua_State *L) {
   transaction_end(call);
   if (call->awaited == NULL || call->awaited->state != REQUEST_SENT || !wait_is_possible(L, loop))
     return push_committed(L, call);
-  return wait_on(L, loop_current(loop), &call->awaited->waiter, &rollback_wait, call);
+  return wait_on(L, loop_current(loop), &call->awaited->operation.waiters, &rollback_wait, call);
 }
 
 static int call_collect(lua_State *L) {

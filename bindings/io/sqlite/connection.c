@@ -6,46 +6,28 @@
 #include <string.h>
 
 #include "runtime/platform/thread.h"
-#include "runtime/scheduler/wait.h"
 
-static void deliver_answer(Message *message) {
-  Request *request = CONTAINER_OF(message, Request, answer);
-  request->state = REQUEST_ANSWERED;
-  wait_wake_all(&request->waiter, 0);
-  request_release(request);
+static void mark_answered(Operation *operation) {
+  ((Request *)operation)->state = REQUEST_ANSWERED;
 }
 
-Request *request_new(Connection *connection, RequestKind kind, const char *text) {
-  size_t size = strlen(text) + 1;
-  Request *request = calloc(1, sizeof *request + size);
-  if (request == NULL) return NULL;
-  request->connection = connection;
-  request->kind = kind;
-  request->answer.deliver = deliver_answer;
-  atomic_init(&request->references, 1);
-  list_init(&request->waiter);
-  list_init(&request->link);
-  memcpy(request->text, text, size);
-  return request;
-}
-
-void request_release(Request *request) {
-  if (request == NULL || atomic_fetch_sub(&request->references, 1) > 1) return;
+static void release_request(Operation *operation) {
+  Request *request = (Request *)operation;
   sql_values_free(&request->values);
   sql_values_free(&request->rows);
   free(request->message);
-  free(request);
 }
 
-static void destroy(Connection *connection) {
-  inbox_release(connection->inbox);
-  pthread_cond_destroy(&connection->changed);
-  pthread_mutex_destroy(&connection->mutex);
-  free(connection);
-}
-
-static void drop_reference(Connection *connection) {
-  if (atomic_fetch_sub(&connection->references, 1) == 1) destroy(connection);
+Request *request_new(Connection *connection, RequestKind kind, const char *text) {
+  static const OperationKind operation = {.completed = mark_answered, .release = release_request};
+  size_t size = strlen(text) + 1;
+  Request *request = operation_new(connection->loop, &operation, sizeof *request + size);
+  if (request == NULL) return NULL;
+  request->connection = connection;
+  request->kind = kind;
+  list_init(&request->link);
+  memcpy(request->text, text, size);
+  return request;
 }
 
 /* The thread. */
@@ -69,14 +51,7 @@ static void answer(Connection *connection, Request *request) {
   pthread_mutex_lock(&connection->mutex);
   connection->running = NULL;
   pthread_mutex_unlock(&connection->mutex);
-  if (!inbox_post(connection->inbox, &request->answer)) request_release(request);
-}
-
-static void deliver_farewell(Message *message) {
-  Connection *connection = CONTAINER_OF(message, Connection, farewell);
-  connection->is_closed = true;
-  wait_wake_all(&connection->closers, 0);
-  drop_reference(connection);
+  operation_complete(&request->operation);
 }
 
 static void *serve(void *argument) {
@@ -92,32 +67,37 @@ static void *serve(void *argument) {
   pthread_cond_broadcast(&connection->changed);
   pthread_mutex_unlock(&connection->mutex);
 
-  if (!inbox_post(connection->inbox, &connection->farewell)) drop_reference(connection);
+  operation_complete(&connection->operation);
   return NULL;
 }
 
 /* The loop's side. */
 
-int connection_start(const Sqlite *sqlite, Inbox *inbox, Nanoseconds busy_timeout,
+static void release_connection(Operation *operation) {
+  Connection *connection = (Connection *)operation;
+  pthread_cond_destroy(&connection->changed);
+  pthread_mutex_destroy(&connection->mutex);
+}
+
+int connection_start(const Sqlite *sqlite, Loop *loop, Nanoseconds busy_timeout,
                      Connection **result) {
-  Connection *connection = malloc(sizeof *connection);
+  static const OperationKind kind = {.release = release_connection};
+  Connection *connection = operation_new(loop, &kind, sizeof *connection);
   if (connection == NULL) return ENOMEM;
-  *connection = (Connection){.sqlite = *sqlite,
-                             .inbox = inbox_retain(inbox),
-                             .references = 2,
-                             .farewell.deliver = deliver_farewell,
-                             .mutex = PTHREAD_MUTEX_INITIALIZER,
-                             .changed = PTHREAD_COND_INITIALIZER,
-                             .busy_timeout = busy_timeout};
-  list_init(&connection->closers);
+  connection->sqlite = *sqlite;
+  connection->loop = loop;
+  connection->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  connection->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+  connection->busy_timeout = busy_timeout;
   list_init(&connection->queue);
   pthread_t thread;
   int error = thread_start(&thread, serve, connection);
   if (error != 0) {
-    destroy(connection);
+    operation_release(&connection->operation);
     return error;
   }
   pthread_detach(thread);
+  operation_start(&connection->operation); /* the thread cannot end before connection_stop */
   *result = connection;
   return 0;
 }
@@ -125,7 +105,7 @@ int connection_start(const Sqlite *sqlite, Inbox *inbox, Nanoseconds busy_timeou
 void connection_send(Request *request) {
   Connection *connection = request->connection;
   request->state = REQUEST_SENT;
-  atomic_fetch_add(&request->references, 1);
+  operation_start(&request->operation);
   pthread_mutex_lock(&connection->mutex);
   list_append(&connection->queue, &request->link);
   pthread_mutex_unlock(&connection->mutex);
@@ -136,7 +116,7 @@ void connection_send(Request *request) {
  * the statement has not quite started; the flag, which SQLite's handlers read, is never lost. */
 static void interrupt_running(Connection *connection) {
   Request *request = connection->running;
-  atomic_store(&request->is_cancelled, true);
+  atomic_store(&request->operation.is_cancelled, true);
   if (request->kind == REQUEST_EXECUTE || request->kind == REQUEST_QUERY)
     connection->sqlite.sqlite3_interrupt(connection->database);
 }
@@ -152,21 +132,21 @@ void connection_cancel(Request *request) {
   pthread_mutex_unlock(&connection->mutex);
   if (!is_queued) return;
   request->state = REQUEST_UNSENT;
-  atomic_fetch_sub(&request->references, 1);
+  operation_take_back(&request->operation);
 }
 
 void connection_stop(Connection *connection) {
   pthread_mutex_lock(&connection->mutex);
   connection->is_stopping = true;
   for (Link *link = connection->queue.next; link != &connection->queue; link = link->next)
-    atomic_store(&CONTAINER_OF(link, Request, link)->is_cancelled, true);
+    atomic_store(&CONTAINER_OF(link, Request, link)->operation.is_cancelled, true);
   if (connection->running != NULL) interrupt_running(connection);
   pthread_mutex_unlock(&connection->mutex);
   pthread_cond_signal(&connection->changed);
 }
 
-static void block_until_stopped(Connection *connection, Nanoseconds patience) {
-  Nanoseconds deadline = clock_real() + patience;
+static void block_until_stopped(Connection *connection, Nanoseconds timeout) {
+  Nanoseconds deadline = clock_real() + timeout;
   struct timespec until = {.tv_sec = deadline / SECOND, .tv_nsec = deadline % SECOND};
   pthread_mutex_lock(&connection->mutex);
   int error = 0;
@@ -176,9 +156,9 @@ static void block_until_stopped(Connection *connection, Nanoseconds patience) {
   pthread_mutex_unlock(&connection->mutex);
 }
 
-void connection_release(Connection *connection, Nanoseconds patience) {
+void connection_release(Connection *connection, Nanoseconds timeout) {
   connection_stop(connection);
-  if (patience > 0) block_until_stopped(connection, patience);
-  drop_reference(connection);
+  if (timeout > 0) block_until_stopped(connection, timeout);
+  operation_release(&connection->operation);
 }
 #endif

@@ -9,7 +9,7 @@
 
 #include "bindings/core/library.h"
 #include "bindings/io/sqlite/sql_values.h"
-#include "runtime/scheduler/loop.h"
+#include "runtime/work/operation.h"
 
 /* clang-format off */
 #define SQLITE_FUNCTIONS(X)                                                                        \
@@ -44,17 +44,15 @@ enum { STATUS_MISUSE = -1 };
 typedef struct Connection Connection;
 
 typedef struct Request {
+  Operation operation;
+
   /* The loop's. */
   Connection *connection; /* valid until the request is answered */
   RequestState state;
-  List waiter;
   struct Transaction *opens; /* of REQUEST_BEGIN */
 
   /* Shared. */
-  atomic_int references;
-  atomic_bool is_cancelled;
   Link link; /* unsent, the sender's to use; sent, in the queue and under the mutex */
-  Message answer;
 
   /* The thread's while the request is sent. */
   RequestKind kind;
@@ -70,14 +68,9 @@ typedef struct Request {
 } Request;
 
 struct Connection {
+  Operation operation; /* completes when the thread has closed the database */
   Sqlite sqlite;
-  Inbox *inbox;
-  atomic_int references;
-
-  /* The loop's. */
-  Message farewell;
-  List closers; /* woken when the thread has closed the database */
-  bool is_closed;
+  Loop *loop; /* for the loop's thread alone */
 
   pthread_mutex_t mutex; /* guards this paragraph */
   pthread_cond_t changed;
@@ -94,14 +87,11 @@ struct Connection {
 /* NULL if memory ran out. */
 Request *request_new(Connection *connection, RequestKind kind, const char *text);
 
-/* Harmless on NULL. */
-void request_release(Request *request);
-
 /* Starts the thread. Returns 0 or an errno value. */
-int connection_start(const Sqlite *sqlite, Inbox *inbox, Nanoseconds busy_timeout,
+int connection_start(const Sqlite *sqlite, Loop *loop, Nanoseconds busy_timeout,
                      Connection **result);
 
-/* Not after connection_stop. The answer wakes the request's waiter. */
+/* Not after connection_stop. The answer wakes the request's waiters. */
 void connection_send(Request *request);
 
 /* Takes back a request that has not started, which is then unsent again, or interrupts it. */
@@ -110,9 +100,9 @@ void connection_cancel(Request *request);
 /* Interrupts every request; the thread answers them, closes the database, and ends. */
 void connection_stop(Connection *connection);
 
-/* Stops the connection and gives it up, first blocking for at most `patience` until it has closed.
+/* Stops the connection and gives it up, first blocking for at most `timeout` until it has closed.
  */
-void connection_release(Connection *connection, Nanoseconds patience);
+void connection_release(Connection *connection, Nanoseconds timeout);
 
 /* On the connection's thread: does what the request asks. In statement.c. */
 void request_serve(Connection *connection, Request *request);

@@ -15,7 +15,7 @@
 #define DEFAULT_BUSY_TIMEOUT (5 * SECOND)
 
 /* How long the end of a program waits for a connection to tidy its journal away. */
-#define CLOSING_PATIENCE SECOND
+#define CLOSING_TIMEOUT SECOND
 
 static const ObjectType database_type;
 
@@ -100,16 +100,16 @@ static int database_close(lua_State *L) {
   Database *database = object_check(L, 1, &database_type);
   database_stop(database);
   Task *task = handle_closer(L);
-  if (task == NULL || database->connection == NULL || database->connection->is_closed)
+  if (task == NULL || database->connection == NULL || !database->connection->operation.is_running)
     return handle_closed(L, task);
-  return wait_on(L, task, &database->connection->closers, &closing_wait, database);
+  return wait_on(L, task, &database->connection->operation.waiters, &closing_wait, database);
 }
 
 static int database_collect(lua_State *L) {
   Database *database = object_check(L, 1, &database_type);
   if (database->connection == NULL) return 0;
   database_stop(database);
-  connection_release(database->connection, loop_root(loop_of(L)) == NULL ? CLOSING_PATIENCE : 0);
+  connection_release(database->connection, loop_root(loop_of(L)) == NULL ? CLOSING_TIMEOUT : 0);
   database->connection = NULL;
   return 0;
 }
@@ -136,7 +136,7 @@ static int database_open(lua_State *L) {
   const Sqlite *sqlite = library_load(L, &library);
   Database *database = object_new(L, &database_type, sizeof *database, 0);
   Call *call = call_new(L, lua_gettop(L));
-  int error = connection_start(sqlite, loop_inbox(task->loop), busy_timeout, &database->connection);
+  int error = connection_start(sqlite, task->loop, busy_timeout, &database->connection);
   if (error != 0) return io_error_push(L, -error, "%s", path);
   database->is_open = true;
   call_add_step(L, call, STEP_FIRST, REQUEST_OPEN, path);

@@ -36,13 +36,14 @@ static bool fail_as_reported(Connection *connection, Request *request) {
 static int should_interrupt(void *argument) {
   Request *request = ((Connection *)argument)->running;
   return request != NULL && (request->kind == REQUEST_EXECUTE || request->kind == REQUEST_QUERY) &&
-         atomic_load(&request->is_cancelled);
+         atomic_load(&request->operation.is_cancelled);
 }
 
 /* Stands in for sqlite3_busy_timeout, whose sleep nothing interrupts. */
 static int should_retry(void *argument, int tries) {
   Connection *connection = argument;
-  if (connection->running == NULL || atomic_load(&connection->running->is_cancelled)) return false;
+  if (connection->running == NULL || atomic_load(&connection->running->operation.is_cancelled))
+    return false;
   if (tries == 0) connection->busy_since = clock_real();
   if (clock_real() - connection->busy_since >= connection->busy_timeout) return false;
   uv_sleep(tries < LONGEST_BUSY_PAUSE_MS ? tries + 1 : LONGEST_BUSY_PAUSE_MS);
@@ -213,7 +214,7 @@ static bool check_rest(Request *request, const char *rest) {
 /* Runs the first statement of `*sql`, if it has one, and moves past it. */
 static bool run_statement(Connection *connection, Request *request, const char **sql) {
   const Sqlite *api = &connection->sqlite;
-  if (atomic_load(&request->is_cancelled))
+  if (atomic_load(&request->operation.is_cancelled))
     return fail_with_code(connection, request, SQLITE_INTERRUPT);
   if (!check_transaction(connection, request)) return false;
   sqlite3_stmt *statement;
@@ -237,7 +238,7 @@ static bool run_statements(Connection *connection, Request *request) {
 }
 
 static bool dispatch(Connection *connection, Request *request) {
-  if (atomic_load(&request->is_cancelled))
+  if (atomic_load(&request->operation.is_cancelled))
     return fail_with_code(connection, request, SQLITE_INTERRUPT);
   switch (request->kind) {
   case REQUEST_OPEN: return open_database(connection, request);

@@ -5,12 +5,16 @@
 #include "runtime/scheduler/group.h"
 #include "runtime/scheduler/wait.h"
 
-/* A job of `as_completed` hangs under the run, but counts as being where its owner is. Not so one
- * that is older than the transaction, which the owner has only entered since. */
+/* The next scope outwards, for deciding whether a task takes part in a transaction.
+ *
+ * That is normally the scope's parent. A job of `as_completed` is the exception: its parent is the
+ * run, but it works for the task that owns its join set, so it counts as being inside that task's
+ * innermost scope. This holds only for jobs spawned after the transaction began. An older job was
+ * not started as part of it, although its owner is inside it now. */
 static const Scope *scope_around(const Scope *scope, const Transaction *transaction) {
-  bool is_young = scope->kind == SCOPE_TASK && scope->parent->kind == SCOPE_RUN &&
+  bool is_newer = scope->kind == SCOPE_TASK && scope->parent->kind == SCOPE_RUN &&
                   (int32_t)(scope->task->number - transaction->last_task) > 0;
-  const Task *owner = is_young ? join_set_owner(scope->task) : NULL;
+  const Task *owner = is_newer ? join_set_owner(scope->task) : NULL;
   return owner != NULL ? owner->scope : scope->parent;
 }
 
@@ -20,7 +24,7 @@ static bool is_under(const Transaction *transaction, const Scope *scope) {
   return scope == transaction->scope;
 }
 
-void gate_cancel_stragglers(const Transaction *transaction) {
+void gate_cancel_members(const Transaction *transaction) {
   Task *owner = transaction->owner;
   if (!transaction->is_shared || owner != loop_current(owner->loop)) return;
   List *tasks = &group_enclosing_run(owner->scope)->children;
@@ -82,10 +86,10 @@ static void pass_held(Transaction *from, Transaction *to) {
 }
 
 /* A transaction that has just opened has no member but its owner, so it holds back all the rest:
- * they move over in one piece, and a long line of transactions costs no more than its length. */
+ * they move over in one piece, and a long queue of transactions costs no more than its length. */
 static void admit_held(TransactionGate *gate, Transaction *ended) {
   for (Request *request; (request = take_held(ended)) != NULL;) {
-    Clause *waiter = wait_first(&request->waiter);
+    Clause *waiter = wait_first(&request->operation.waiters);
     if (waiter == NULL || !gate_submit(gate, request, waiter->task)) continue;
     wait_wake(waiter, 0);
     if (request->opens != NULL) pass_held(ended, request->opens);
@@ -102,7 +106,7 @@ void gate_close(TransactionGate *gate) {
   while (gate->innermost != NULL) {
     Transaction *ended = pop(gate);
     for (Request *request; (request = take_held(ended)) != NULL;)
-      wait_wake_all(&request->waiter, 0);
+      wait_wake_all(&request->operation.waiters, 0);
   }
 }
 #endif

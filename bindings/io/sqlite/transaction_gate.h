@@ -27,13 +27,13 @@ struct Transaction {
 Transaction *gate_obstacle(const TransactionGate *gate, const Task *task);
 
 /* Sends a request of `task` and returns true, or holds it back. The task must then wait in the
- * request's line, or cancel it; it is woken when the request is sent. Sending a request that
+ * request's queue, or cancel it; it is woken when the request is sent. Sending a request that
  * `opens` a transaction opens it. */
 bool gate_submit(TransactionGate *gate, Request *request, const Task *task);
 
 /* Before a rollback: cancels the members that would outlive it, and commit the rest of their work
  * on its own. */
-void gate_cancel_stragglers(const Transaction *transaction);
+void gate_cancel_members(const Transaction *transaction);
 
 /* Ends a transaction and any inside it. Harmless on one that is not open. */
 void gate_end(TransactionGate *gate, Transaction *transaction);

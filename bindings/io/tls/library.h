@@ -9,7 +9,7 @@
 #include <openssl/x509v3.h>
 
 #include "bindings/core/library.h"
-#include "bindings/io/work_request.h"
+#include "bindings/core/object.h"
 
 /* clang-format off */
 #define OPENSSL_FUNCTIONS(X) \
@@ -32,16 +32,12 @@ typedef struct OpenSsl {
 
 /* What tls_load gives. */
 typedef struct TlsSettings {
-  WorkRequest work;
-  uv_work_t request;
+  const ObjectType *type;
   const OpenSsl *openssl;
-  SSL_CTX *context;
-  char *ca, *cert, *key;
-  bool is_server;
-  const char *failed_path; /* one of those three, or NULL */
-  const char *failed_part; /* what that file should have held */
-  unsigned long error;     /* OpenSSL's */
+  SSL_CTX *context; /* NULL once collected */
 } TlsSettings;
+
+extern const ObjectType tls_settings_type;
 
 static inline const char *tls_reason(const OpenSsl *openssl, unsigned long error) {
   const char *reason = openssl->ERR_reason_error_string(error);

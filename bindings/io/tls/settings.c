@@ -1,4 +1,4 @@
-/* Certificates and keys are read on libuv's threads: the system's authorities alone take tens of
+/* Certificates and keys are read off the loop: the system's authorities alone take tens of
  * milliseconds to parse. */
 #include "bindings/core/library.h"
 #include "bindings/io/tls/tls.h"
@@ -11,9 +11,21 @@
 #include "bindings/core/arguments.h"
 #include "bindings/io/tls/library.h"
 #include "runtime/base/traceback.h"
+#include "runtime/work/blocking.h"
 
 static const char *const names[] = {OPENSSL_FUNCTIONS(LIBRARY_NAME) NULL};
 static const Library library = {"libssl.so.3", "libssl3", names};
+
+typedef struct Loading {
+  BlockingJob job;
+  OpenSsl openssl; /* a copy, since the thread may outlive the Lua state */
+  SSL_CTX *context;
+  char *ca, *cert, *key;
+  bool is_server;
+  const char *failed_path; /* one of those three, or NULL */
+  const char *failed_part; /* what that file should have held */
+  unsigned long error;     /* OpenSSL's */
+} Loading;
 
 /* OpenSSL's own would ask at the terminal. */
 static int refuse_passphrase(char *into, int size, int is_writing, void *data) {
@@ -34,74 +46,91 @@ static bool configure(const OpenSsl *openssl, SSL_CTX *context, bool verifies) {
          openssl->SSL_CTX_ctrl(context, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, NULL) == 1;
 }
 
-static bool blame(TlsSettings *settings, const char *path, const char *part) {
-  settings->failed_path = path;
-  settings->failed_part = part;
+static bool blame(Loading *loading, const char *path, const char *part) {
+  loading->failed_path = path;
+  loading->failed_part = part;
   return false;
 }
 
-static bool load_authorities(TlsSettings *settings) {
-  const OpenSsl *openssl = settings->openssl;
-  if (settings->ca == NULL) {
-    return settings->is_server || openssl->SSL_CTX_set_default_verify_paths(settings->context) == 1;
+static bool load_authorities(Loading *loading) {
+  const OpenSsl *openssl = &loading->openssl;
+  if (loading->ca == NULL) {
+    return loading->is_server || openssl->SSL_CTX_set_default_verify_paths(loading->context) == 1;
   }
-  return openssl->SSL_CTX_load_verify_file(settings->context, settings->ca) == 1 ||
-         blame(settings, settings->ca, "certificates in PEM form");
+  return openssl->SSL_CTX_load_verify_file(loading->context, loading->ca) == 1 ||
+         blame(loading, loading->ca, "certificates in PEM form");
 }
 
-static bool load_identity(TlsSettings *settings) {
-  const OpenSsl *openssl = settings->openssl;
-  SSL_CTX *context = settings->context;
-  if (settings->cert == NULL) return true;
-  if (openssl->SSL_CTX_use_certificate_chain_file(context, settings->cert) != 1) {
-    return blame(settings, settings->cert, "a certificate in PEM form");
+static bool load_identity(Loading *loading) {
+  const OpenSsl *openssl = &loading->openssl;
+  SSL_CTX *context = loading->context;
+  if (loading->cert == NULL) return true;
+  if (openssl->SSL_CTX_use_certificate_chain_file(context, loading->cert) != 1) {
+    return blame(loading, loading->cert, "a certificate in PEM form");
   }
-  const char *key = settings->key != NULL ? settings->key : settings->cert;
+  const char *key = loading->key != NULL ? loading->key : loading->cert;
   return (openssl->SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) == 1 &&
           openssl->SSL_CTX_check_private_key(context) == 1) ||
-         blame(settings, key, "the certificate's key, in PEM form and with no passphrase");
+         blame(loading, key, "the certificate's key, in PEM form and with no passphrase");
 }
 
 /* OpenSSL must not tear itself down at exit, under a thread that is still in here. */
-static void load(uv_work_t *request) {
-  TlsSettings *settings = CONTAINER_OF(request, TlsSettings, request);
-  const OpenSsl *openssl = settings->openssl;
+static void load(Operation *operation) {
+  Loading *loading = (Loading *)operation;
+  const OpenSsl *openssl = &loading->openssl;
   if (openssl->OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) != 1) return;
   openssl->ERR_clear_error();
-  settings->context = openssl->SSL_CTX_new(openssl->TLS_method());
-  if (settings->context == NULL ||
-      !configure(openssl, settings->context, !settings->is_server || settings->ca != NULL) ||
-      !load_authorities(settings) || !load_identity(settings)) {
-    settings->error = openssl->ERR_get_error();
-    openssl->SSL_CTX_free(settings->context);
-    settings->context = NULL;
+  loading->context = openssl->SSL_CTX_new(openssl->TLS_method());
+  if (loading->context == NULL ||
+      !configure(openssl, loading->context, !loading->is_server || loading->ca != NULL) ||
+      !load_authorities(loading) || !load_identity(loading)) {
+    loading->error = openssl->ERR_get_error();
+    openssl->SSL_CTX_free(loading->context);
+    loading->context = NULL;
   }
   openssl->ERR_clear_error();
 }
 
-static void on_loaded(uv_work_t *request, int status) {
-  (void)status;
-  work_request_end(&CONTAINER_OF(request, TlsSettings, request)->work);
+static void release(Operation *operation) {
+  Loading *loading = (Loading *)operation;
+  loading->openssl.SSL_CTX_free(loading->context);
+  free(loading->ca);
+  free(loading->cert);
+  free(loading->key);
 }
 
-static void release(WorkRequest *work) {
-  TlsSettings *settings = (TlsSettings *)work;
+static int collect(lua_State *L) {
+  TlsSettings *settings = lua_touserdata(L, 1);
   settings->openssl->SSL_CTX_free(settings->context);
-  free(settings->ca);
-  free(settings->cert);
-  free(settings->key);
+  settings->context = NULL;
+  return 0;
 }
 
-static int finish_load(lua_State *L, Task *task) {
-  const TlsSettings *settings = wait_subject(task);
-  const char *path = settings->failed_path;
-  if (settings->context != NULL) return 1;
-  if (path != NULL && ERR_SYSTEM_ERROR(settings->error)) {
-    return io_error_push(L, -ERR_GET_REASON(settings->error), "%s", path);
+const ObjectType tls_settings_type = {
+    .name = "lull.TlsSettings",
+    .metamethods = (const luaL_Reg[]){{"__gc", collect}, {"__close", collect}, {NULL, NULL}}};
+
+static int push_settings(lua_State *L, Loading *loading) {
+  const OpenSsl *openssl = library_load(L, &library);
+  TlsSettings *settings = object_new(L, &tls_settings_type, sizeof *settings, 0);
+  settings->openssl = openssl;
+  settings->context = loading->context;
+  loading->context = NULL;
+  return 1;
+}
+
+static int finish_load(lua_State *L, Operation *operation) {
+  Loading *loading = (Loading *)operation;
+  const char *path = loading->failed_path;
+  if (loading->context != NULL) return push_settings(L, loading);
+  if (loading->job.job.error != 0)
+    return io_error_push(L, -loading->job.job.error, "cannot set up TLS");
+  if (path != NULL && ERR_SYSTEM_ERROR(loading->error)) {
+    return io_error_push(L, -ERR_GET_REASON(loading->error), "%s", path);
   }
-  const char *reason = tls_reason(settings->openssl, settings->error);
+  const char *reason = tls_reason(&loading->openssl, loading->error);
   if (path == NULL) return io_error_push_as(L, IO_ERROR_TLS, "cannot set up TLS (%s)", reason);
-  return io_error_push_as(L, IO_ERROR_TLS, "%s: expected %s (%s)", path, settings->failed_part,
+  return io_error_push_as(L, IO_ERROR_TLS, "%s: expected %s (%s)", path, loading->failed_part,
                           reason);
 }
 
@@ -113,22 +142,21 @@ static char *copy_path(lua_State *L, int index) {
 }
 
 int tls_load(lua_State *L) {
-  static const WaitKind kind = {.name = "certificates to load",
-                                .source = SOURCE_WORK,
-                                .finish = finish_load,
-                                .undo = work_request_cancel};
+  static const OperationKind kind = {.wait = OPERATION_WAIT("certificates to load"),
+                                     .finish = finish_load,
+                                     .cancel = job_cancel,
+                                     .release = release};
   Task *task = wait_enter(L);
   const OpenSsl *openssl = library_load(L, &library);
   lua_settop(L, 4);
-  TlsSettings *settings = work_request_new(L, sizeof *settings, release);
-  settings->openssl = openssl;
-  settings->is_server = lua_toboolean(L, 1);
-  settings->ca = copy_path(L, 2);
-  settings->cert = copy_path(L, 3);
-  settings->key = copy_path(L, 4);
-  int status = uv_queue_work(loop_uv(task->loop), &settings->request, load, on_loaded);
-  if (status < 0) return io_error_push(L, status, "TLS");
-  return work_request_wait(L, task, &settings->work, (uv_req_t *)&settings->request, &kind);
+  Loading *loading = operation_for_task(L, task, &kind, sizeof *loading);
+  loading->openssl = *openssl;
+  loading->is_server = lua_toboolean(L, 1);
+  loading->ca = copy_path(L, 2);
+  loading->cert = copy_path(L, 3);
+  loading->key = copy_path(L, 4);
+  blocking_submit(task->loop, BLOCKING_FILES, &loading->job, load);
+  return operation_wait(L, task, &loading->job.operation);
 }
 
 #else

@@ -260,7 +260,7 @@ static bool open_session(Tls *tls, SSL_CTX *context, const char *host) {
 }
 
 int tls_start(lua_State *L, int index, Stream *stream, const char *host) {
-  const TlsSettings *settings = work_request_check(L, index);
+  const TlsSettings *settings = object_check(L, index, &tls_settings_type);
   if (stream->is_closed) return IO_ERROR_CLOSED;
   Tls *tls = malloc(sizeof *tls);
   if (tls != NULL) {
