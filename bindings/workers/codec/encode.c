@@ -227,10 +227,17 @@ static void put_value(Encoder *encoder) {
   lua_pop(L, 1);
 }
 
+/* Pushes nothing if the table on top has no metatable, or one that is marked to stay behind. */
+static bool push_metatable_to_copy(lua_State *L) {
+  if (luaL_getmetafield(L, -1, "__uncopied") == LUA_TNIL) return lua_getmetatable(L, -1);
+  lua_pop(L, 1);
+  return false;
+}
+
 static void put_metatable(Encoder *encoder) {
   if (error_object_is(encoder->L, -1))
     put_byte(encoder, TAG_CONDITION);
-  else if (lua_getmetatable(encoder->L, -1))
+  else if (push_metatable_to_copy(encoder->L))
     put_value(encoder);
   else
     put_byte(encoder, TAG_NIL);
