@@ -39,6 +39,20 @@ describe("the busted helper", function()
     end
   end)
 
+  it("fails a test that had a report only if it is strict", function()
+    local result = busted [[
+      local function test()
+        local task = lull.spawn(error, "it broke")
+        lull.sleep(1)
+        pcall(task.await, task)
+      end
+      it("lenient #virtual", test)
+      describe("#strict #virtual", function() it("strict", test) end)
+    ]]
+    assert.same({ 1, "1 1 0 0" }, { result.code, result.tally })
+    assert.matches("had 1 report: .*it broke", result.stdout)
+  end)
+
   it("gives virtual time only for the very tag, and leaves tags working", function()
     local source = [[
       local function is_virtual() lull.sleep(0.001) return lull.now() == 0.001 end

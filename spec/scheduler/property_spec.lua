@@ -21,6 +21,11 @@ local SITUATIONS = {
   "get served and then cancelled",
   "put served and then cancelled",
   "select served and then cancelled",
+  "select chose a lull.Queue",
+  "select chose a table",
+  "select chose a lull.Event",
+  "select chose a lull.Task",
+  "select chose a number",
   "acquire served and then cancelled",
 }
 

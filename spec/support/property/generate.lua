@@ -177,8 +177,14 @@ simple(1, function(place)
   place:line("%s:try_get()", pick(place.queues))
 end)
 
-simple(3, function(place)
-  wait(place, "lull.select(%s, %s)", pick(place.queues), pick(place.queues))
+simple(6, function(place)
+  local arguments, task = {}, #place.tasks > 0 and pick(place.tasks) or "event"
+  for index = 1, random(4) do
+    local queue = pick(place.queues)
+    local put = ("{ %s, put = item() }"):format(queue)
+    arguments[index] = pick { queue, queue, queue, put, put, "event", task, pick(TIMES) }
+  end
+  wait(place, "lull.select(%s)", table.concat(arguments, ", "))
 end)
 
 simple(1, function(place)

@@ -105,7 +105,8 @@ return function(model, checked)
   end
 
   function Event:check_rest()
-    local holds = not self.real:is_set() or model:count_waits("event", self) == 0
+    local holds = not self.real:is_set()
+      or model:count_waits("event", self) + model:count_waits("select", self) == 0
     model:check(holds, "nobody waits in vain", "a task waits for an event that is set")
   end
 

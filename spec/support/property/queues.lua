@@ -1,4 +1,4 @@
--- lull's queues and select, as a program sees them. Each item keeps its own history: the moments
+-- lull's queues, as a program sees them. Each item keeps its own history: the moments
 -- between which it was put and between which it was taken.
 local lull = require "lull"
 
@@ -89,19 +89,11 @@ return function(model, checked)
     end
   end
 
-  function checked.select(first, second)
-    local subjects = { [first] = true, [second] = true }
-    local wait = { kind = "select", subjects = subjects, hands_over = true }
-    local _ <close> = model:watch_wait(wait)
-    local real, item = lull.select(first.real, second.real)
-    local source = real == first.real and first or second
-    source:receive(item, wait.began)
-  end
-
   function Queue:check_rest()
     local size, property = #self.real, "nobody waits in vain"
     local getters, putters = model:count_waits("get", self), model:count_waits("put", self)
     local takers = getters + model:count_waits("select", self)
+    putters = putters + model:count_waits("select", self.room)
     model:check(takers == 0 or size == 0, property, "a task waits for an item that is there")
     model:check(
       putters == 0 or size == self.maxsize,
@@ -143,6 +135,7 @@ return function(model, checked)
     local queue = setmetatable({ real = lull.queue(options), offered = {} }, Queue)
     queue.order, queue.maxsize = options.order, options.maxsize > 0 and options.maxsize or math.huge
     queue.alone, model.objects[queue.real] = { [queue] = true }, "a queue"
+    queue.room = {} -- the subject of a select that waits to put
     table.insert(model.shared, queue)
     return queue
   end

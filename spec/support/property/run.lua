@@ -66,6 +66,7 @@ local function run_program(seed, source)
   local model, checked = Model.new(observer), {}
   require "spec.support.property.queues"(model, checked)
   require "spec.support.property.locks"(model, checked)
+  require "spec.support.property.select"(model, checked)
   local run = require "spec.support.property.scopes"(model, checked)
   run(seed, assert(load(source, "=program", "t", make_globals(model, checked))))
   model:check_end()
