@@ -29,7 +29,7 @@ static int push_flag(lua_State *L, const ObjectType *type, int user_values) {
   object_check_name_option(L, 1);
   Event *flag = object_new(L, type, sizeof *flag, user_values);
   list_init(&flag->waiters);
-  object_set_name(L, 1, FLAG_NAME, &flag->name);
+  object_set_name(L, 1, FLAG_NAME, type == &event_type ? "event" : "future", &flag->name);
   return 1;
 }
 

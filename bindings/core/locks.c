@@ -168,7 +168,8 @@ static int push_permits(lua_State *L, const ObjectType *type, lua_Integer count,
   Permits *permits = object_new(L, type, sizeof *permits, LOCK_GUARD);
   permits->free = permits->total = count;
   list_init(&permits->waiters);
-  object_set_name(L, options, PERMITS_NAME, &permits->name);
+  object_set_name(L, options, PERMITS_NAME, is_lock(permits) ? "lock" : "semaphore",
+                  &permits->name);
   return 1;
 }
 

@@ -8,7 +8,7 @@
  * table that has it, and else after the line that is making it. The text is kept as that user
  * value.
  */
-void object_set_name(lua_State *L, int options, int user_value, ObjectName *name);
+void object_set_name(lua_State *L, int options, int user_value, const char *noun, ObjectName *name);
 
 /* For a function whose only option is `name`: checks the value at `options` if it is a table. */
 void object_check_name_option(lua_State *L, int options);

@@ -336,7 +336,7 @@ static int new_queue(lua_State *L) {
   list_init(&queue->getters);
   list_init(&queue->putters);
   list_init(&queue->joiners);
-  object_set_name(L, 1, QUEUE_NAME, &queue->name);
+  object_set_name(L, 1, QUEUE_NAME, "queue", &queue->name);
   weak_table_push(L, "k");
   lua_setiuservalue(L, -2, QUEUE_CONSUMERS);
   return 1;

@@ -106,7 +106,7 @@ local function report(element, message, trace)
   publish(channel, element, busted.context.parent(element), text, trace)
 end
 
---- A test that the deadlock cut short fails once, at the line where it waited.
+--- A test that a deadlock or a strict run cut short fails once, at the line where it waited.
 ---@param element table
 ---@param message string
 local function report_deadlock(element, message)
@@ -140,10 +140,8 @@ local function run_in_loop(element, body)
   local arguments = (options.virtual_time or options.strict) and { options, main } or { main }
   local ok, err = xpcall(lull.run, keep_traceback, table.unpack(arguments))
   if leftovers then report(element, leftovers) end
-  if lull.kind(err) == "deadlock" then
+  if lull.kind(err) == "deadlock" or lull.kind(err) == "strict" then
     report_deadlock(element, tostring(err))
-  elseif lull.kind(err) == "strict" then
-    report(element, tostring(err))
   elseif not ok then
     local message = busted.rewriteMessage(element, err, trace_of_element(element, err))
     message = "a task failed and was never awaited: " .. message

@@ -2,11 +2,15 @@
 
 #include <time.h>
 
-Nanoseconds clock_real(void) {
+static Nanoseconds read_clock(clockid_t clock) {
   struct timespec now = {0, 0};
-  (void)clock_gettime(CLOCK_MONOTONIC, &now); /* fails only for an unknown clock */
+  (void)clock_gettime(clock, &now); /* fails only for an unknown clock */
   return now.tv_sec * SECOND + now.tv_nsec;
 }
+
+Nanoseconds clock_real(void) { return read_clock(CLOCK_MONOTONIC); }
+
+Nanoseconds clock_thread(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 /* The least count that reads back as at least `seconds`. A plain ceil would add a nanosecond to
  * 1.1, for the error in its last bit. */

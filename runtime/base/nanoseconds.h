@@ -13,6 +13,9 @@ typedef int64_t Nanoseconds;
 /* The system's monotonic time. Safe on any thread and in a signal handler. */
 Nanoseconds clock_real(void);
 
+/* The processor time that the calling thread has used. */
+Nanoseconds clock_thread(void);
+
 /* Rounds up. Gives 0 for zero or less, and NEVER for what does not fit. Not for NaN. */
 Nanoseconds nanoseconds_from_seconds(double seconds);
 

@@ -7,6 +7,7 @@
 #include "runtime/diagnostics/profile.h"
 #include "runtime/diagnostics/recorder.h"
 #include "runtime/diagnostics/stall.h"
+#include "runtime/diagnostics/stuck.h"
 
 /* They stop in the opposite order, so each may use those before it. */
 void diagnostics_attach(lua_State *L, Loop *loop, const DiagnosticOptions *options) {
@@ -19,5 +20,6 @@ void diagnostics_attach(lua_State *L, Loop *loop, const DiagnosticOptions *optio
   Watchdog *watchdog = watchdog_attach(L, loop);
   interrupt_attach(L, loop, watchdog);
   cpu_time_attach(L, loop, watchdog);
+  stuck_attach(L, loop, watchdog, (slow > 0 && slow < DEFAULT_SLOW ? slow : DEFAULT_SLOW) / 4);
   if (slow > 0) stall_attach(L, loop, watchdog, slow);
 }

@@ -7,21 +7,30 @@
 #include "runtime/base/text.h"
 #include "runtime/diagnostics/cycle.h"
 #include "runtime/diagnostics/task_tree.h"
+#include "runtime/diagnostics/wait_graph.h"
 #include "runtime/scheduler/deadlock.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/group.h"
 #include "runtime/scheduler/instrument.h"
 #include "runtime/scheduler/reports.h"
-#include "runtime/scheduler/wait.h"
 
-enum { MAX_FAILURES = 10, MAX_CYCLE = 6, NAME_COLUMNS = 100, MESSAGE_COLUMNS = 300 };
+enum {
+  MAX_FAILURES = 10,
+  MAX_CYCLE = 6,
+  MAX_CLAUSES = 4,
+  NAME_COLUMNS = 100,
+  MESSAGE_COLUMNS = 300
+};
 
 typedef struct Dump {
   Loop *loop;
   Scope *top;
   Nanoseconds now;
-  bool is_deadlock, has_ended_holder;
-  const char *help; /* of some wait */
+  TaskFilter *includes;
+  bool is_hang; /* it is the report of a deadlock, or of stuck tasks */
+  bool has_ended_holder;
+  const Task *stuck; /* of a report of stuck tasks: the one whose wait explains the most */
+  const char *help;  /* of some wait */
   lua_State *L;
   luaL_Buffer buffer;
 } Dump;
@@ -137,23 +146,35 @@ static bool waits_for_task(const Task *task) {
   return kind->holder != NULL && kind->holder(&task->wait.own) == task->wait.own.subject;
 }
 
-/* Names the different kinds among the further clauses of a wait, which are linked last first. */
+static ObjectName name_of(const Clause *clause) {
+  const ObjectName *name = wait_facts_of(clause).name;
+  return name != NULL ? *name : (ObjectName){0};
+}
+
+static void add_object_name(Dump *dump, ObjectName name) {
+  lua_pushfstring(dump->L, name.line > 0 ? " (made at %s:%d)" : " '%s'", name.text, name.line);
+  add_popped(dump, 1, NAME_COLUMNS);
+}
+
+/* Lists the first few clauses of a select, which are linked last first. */
 static void add_clauses(Dump *dump, const Clause *clause) {
-  enum { MOST = 8 };
-  const char *names[MOST];
-  int count = 0;
-  for (; clause != NULL && count < MOST; clause = clause->next) {
-    int known = 0;
-    while (known < count && strcmp(names[known], clause->kind->name) != 0) known++;
-    if (known == count) names[count++] = clause->kind->name;
+  const Clause *first[MAX_CLAUSES];
+  size_t count = 0;
+  for (; clause != NULL; clause = clause->next) first[count++ % MAX_CLAUSES] = clause;
+  for (size_t nth = 0; nth < count && nth < MAX_CLAUSES; nth++) {
+    clause = first[(count - 1 - nth) % MAX_CLAUSES];
+    add(dump, "%s%s", nth == 0 ? " [" : ", ", clause->kind->name);
+    ObjectName name = name_of(clause);
+    if (name.text != NULL && (name.line == 0 || dump->is_hang)) add_object_name(dump, name);
   }
-  for (int left = count; left > 0; left--)
-    add(dump, "%s%s%s", left == count ? " (" : ", ", names[left - 1], left == 1 ? ")" : "");
+  if (count > 0) add(dump, count > MAX_CLAUSES ? ", ...]" : "]");
 }
 
 static void add_wait(Dump *dump, const Row *row, const Task *task) {
   add(dump, "waiting for %s", task->wait.own.kind->name);
-  if (task->wait.own.kind->shows_clauses) add_clauses(dump, task->wait.own.next);
+  ObjectName name = name_of(&task->wait.own);
+  if (name.text != NULL && name.line == 0) add_object_name(dump, name);
+  if (task->wait.own.kind->shows_clauses || dump->is_hang) add_clauses(dump, task->wait.own.next);
   if (task->wait.own.kind->help != NULL) dump->help = task->wait.own.kind->help;
   add_site(dump, task);
   DurationText least = text_of_duration(dump->now - row->last_since);
@@ -161,9 +182,11 @@ static void add_wait(Dump *dump, const Row *row, const Task *task) {
   add(dump, ", for %s", least.text);
   if (strcmp(least.text, most.text) != 0) add(dump, " to %s", most.text);
   if (row->count == 1) add_deadline(dump, task);
-  if (row->holders.count == 0) return;
-  add(dump, waits_for_task(task) ? ", namely " : ", held by ");
+  if (row->holders.count > 0) add(dump, waits_for_task(task) ? ", namely " : ", held by ");
   add_sample(dump, &row->holders);
+  if (name.line == 0 || !dump->is_hang) return;
+  lua_pushfstring(dump->L, "; the %s was made at %s:%d", name.noun, name.text, name.line);
+  add_popped(dump, 1, MESSAGE_COLUMNS);
 }
 
 static void add_who(Dump *dump, const Row *row, const Task *task) {
@@ -208,6 +231,25 @@ static void add_cycle(Dump *dump, Cycle cycle) {
   add_name(dump, cycle.tasks[0]);
 }
 
+static void add_cause(Dump *dump, bool is_explained) {
+  const Clause *own = &dump->stuck->wait.own, *clause = own->next != NULL ? own->next : own;
+  WaitFacts facts = wait_facts_of(clause);
+  if (facts.obstacle != NULL) {
+    add(dump, "\ncause: %s", facts.obstacle);
+  } else if (is_explained) {
+    return;
+  } else if (facts.key != NULL) {
+    add(dump, "\ncause: no task that can still run has a reference to what ");
+    add_name(dump, dump->stuck);
+    add(dump, " waits for");
+  } else {
+    add(dump, "\ncause: a task that was reported before is stuck");
+  }
+  if (facts.culprit == NULL) return;
+  add(dump, "; the last to fail was ");
+  add_name(dump, facts.culprit);
+}
+
 /* Pushes a list of the first few failed tasks that nobody has awaited, and counts them all. */
 static lua_Integer push_unawaited(lua_State *L, Scope *root) {
   lua_Integer count = 0;
@@ -240,7 +282,7 @@ static void add_failure(Dump *dump, int list, lua_Integer position) {
 
 static void add_failures(Dump *dump, int list, lua_Integer count) {
   if (count > 0)
-    add(dump, "\nfailed, and not awaited%s:", dump->is_deadlock ? " (which may be the cause)" : "");
+    add(dump, "\nfailed, and not awaited%s:", dump->is_hang ? " (which may be the cause)" : "");
   for (lua_Integer position = 1; position <= count && position <= MAX_FAILURES; position++) {
     add(dump, "\n  ");
     add_failure(dump, list, position);
@@ -254,16 +296,17 @@ static int push_tree(lua_State *L) {
   dump->now = clock_now(&dump->loop->clock);
   lua_Integer failures = push_unawaited(L, &dump->loop->root->block.scope);
   int list = lua_gettop(L);
-  const Row *root = task_tree_push(L, dump->top);
-  Cycle cycle = cycle_push(L, dump->loop, dump->top);
+  const Row *root = task_tree_push(L, dump->top, dump->includes);
+  Cycle cycle = cycle_push(L, dump->loop, dump->top, dump->includes);
   luaL_buffinit(L, &dump->buffer);
   add_rows(dump, root, 1);
   add_cycle(dump, cycle);
+  if (dump->stuck != NULL) add_cause(dump, cycle.count > 0 || dump->has_ended_holder);
   add_failures(dump, list, failures);
   if (dump->has_ended_holder)
     add(dump, "\nhelp: a task's end releases no lock; take it with `local _ <close> = "
               "lock:acquire()`");
-  if (dump->is_deadlock && dump->help != NULL) add(dump, "\nhelp: %s", dump->help);
+  if (dump->is_hang && dump->help != NULL) add(dump, "\nhelp: %s", dump->help);
   luaL_pushresult(&dump->buffer);
   return 1;
 }
@@ -282,8 +325,10 @@ static bool try_push_tree(lua_State *L, Dump dump) {
 
 static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 
+static bool is_any(const Task *task) { return task != NULL; }
+
 static Dump of_all_tasks(Loop *loop) {
-  return (Dump){.loop = loop, .top = &loop->root->block.scope};
+  return (Dump){.loop = loop, .includes = is_any, .top = &loop->root->block.scope};
 }
 
 void dump_push(lua_State *L, Loop *loop) {
@@ -311,9 +356,53 @@ static void on_deadlock(Instrument *instrument, Task *none) {
   const char *reason = deadlock_is_among_daemons(loop)
                            ? "only daemons have run in 1,000,000 jumps of virtual time"
                            : "every task is waiting, and nothing can wake any of them";
-  Dump dump = {.loop = loop, .top = deadlock_scope(loop), .is_deadlock = true};
+  Dump dump = {.loop = loop, .top = deadlock_scope(loop), .includes = is_any, .is_hang = true};
   const char *tree = push_for_report(dump);
   reports_send(NULL, loop, &(Report){.kind = REPORT_DEADLOCK}, "deadlock: %s%s", reason, tree);
+  lua_pop(loop->scratch, 1);
+}
+
+static bool is_newly_stuck(const Task *task) {
+  return task->state == TASK_WAITING && task->wait.own.finding == FINDING_STUCK;
+}
+
+/* A task that waits for other tasks is stuck only because they are. */
+static int rank_as_cause(const Task *task) {
+  WaitFacts facts = wait_facts_of(&task->wait.own);
+  if (wait_group_of(task) != NULL || facts.nth_task != NULL || waits_for_task(task)) return 0;
+  return facts.obstacle != NULL ? 2 : 1;
+}
+
+void dump_report_stuck(Loop *loop) {
+  Dump dump = {
+      .loop = loop, .top = &loop->root->block.scope, .includes = is_newly_stuck, .is_hang = true};
+  size_t count = 0;
+  int best = -1;
+  for (Scope *scope = dump.top; scope != NULL; scope = scope_walk(scope, dump.top, true)) {
+    if (scope->kind != SCOPE_TASK || !is_newly_stuck(scope->task)) continue;
+    int rank = rank_as_cause(scope->task);
+    if (rank > best) best = rank, dump.stuck = scope->task;
+    count++;
+  }
+  if (dump.stuck == NULL) return;
+  Report details = {REPORT_STUCK, dump.stuck, .duration = loop_now(loop) - dump.stuck->wait.since};
+  lua_Debug frame;
+  if (task_tree_find_site(dump.stuck, &frame)) {
+    details.file = frame.short_src;
+    details.line = frame.currentline;
+  }
+  const char *tree = push_for_report(dump);
+  reports_send(NULL, loop, &details, "stuck: %zu task%s cannot go on, while the program does%s",
+               count, plural(count), tree);
+  lua_pop(loop->scratch, 1);
+}
+
+void dump_report_cleanup(Loop *loop, Nanoseconds duration) {
+  const char *tree = push_for_report(of_all_tasks(loop));
+  reports_send(NULL, loop, &(Report){REPORT_STUCK, .duration = duration},
+               "stuck: the program is to exit, and has waited %s for these tasks to clean up%s\n"
+               "help: a second SIGINT or SIGTERM ends it at once",
+               text_of_duration(duration).text, tree);
   lua_pop(loop->scratch, 1);
 }
 

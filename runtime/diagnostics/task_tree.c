@@ -139,7 +139,7 @@ static bool introduces_task(const Scope *scope, const Scope *top) {
   return scope->task != NULL && (scope->kind == SCOPE_TASK || scope == top);
 }
 
-Row *task_tree_push(lua_State *L, Scope *top) {
+Row *task_tree_push(lua_State *L, Scope *top, TaskFilter *includes) {
   size_t count = 0;
   for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true))
     count += introduces_task(scope, top);
@@ -148,7 +148,7 @@ Row *task_tree_push(lua_State *L, Scope *top) {
   lua_newtable(L);
   *members = (Member){.row = intern(L, "", 0, sizeof(Row))};
   for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true)) {
-    if (!introduces_task(scope, top)) continue;
+    if (!introduces_task(scope, top) || !includes(scope->task)) continue;
     last = add_member(last, scope->task);
     classify(L, last);
   }

@@ -26,10 +26,13 @@ typedef struct Row {
   bool is_flattened;                   /* they lie at any depth under the parent */
 } Row;
 
-/* Returns a row of no tasks whose children are the outermost tasks at or under `top`, and pushes a
- * value that keeps the rows alive. Takes linear time. May raise. The collector must be stopped for
- * as long as the rows are used, because a finalizer could change the tasks. */
-Row *task_tree_push(lua_State *L, Scope *top);
+typedef bool TaskFilter(const Task *task);
+
+/* Returns a row of no tasks whose children are the outermost tasks at or under `top` that the
+ * filter includes, and pushes a value that keeps the rows alive. Takes linear time. May raise. The
+ * collector must be stopped for as long as the rows are used, because a finalizer could change the
+ * tasks. */
+Row *task_tree_push(lua_State *L, Scope *top, TaskFilter *includes);
 
 /* Whether a shield keeps a cancellation from the task. */
 static inline bool task_tree_is_shielded(const Task *task) {

@@ -29,6 +29,7 @@ enum { OUTCOME_DEADLINE = -1, OUTCOME_CANCELLED = -2 };
 
 /* What reports call an object: its given name if `line` is 0, and else the place that made it. */
 typedef struct ObjectName {
+  const char *noun; /* "queue" */
   const char *text; /* or NULL */
   int line;
 } ObjectName;

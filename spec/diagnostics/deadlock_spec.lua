@@ -15,13 +15,28 @@ local function deadlock(source)
   return lines
 end
 
+local LOCK, QUEUE = "; the lock was made at app.lua:1", "; the queue was made at app.lua:1"
+
 describe("the deadlock report", function()
+  it("calls an object by its name, as one line of text", function()
+    for make, wait in pairs {
+      ["queue { name = 'a\\nb' }"] = "get",
+      ["event { name = 'a\\nb' }"] = "wait",
+      ["future { name = 'a\\nb' }"] = "await",
+      ["lock { name = 'a\\nb' }"] = "acquire",
+      ["semaphore(1, { name = 'a\\nb' })"] = "acquire",
+    } do
+      local source = "local it = lull.%s lull.spawn(it.%s, it) lull.sleep(0) it:%s()"
+      assert.matches(" 'a b' at app.lua:1, for", deadlock(source:format(make, wait, wait))[1])
+    end
+  end)
+
   it("shows the tree, who holds each lock, and the cycle", function()
     assert.same(
       {
         "  main #1: waiting for the tasks of its group at app.lua:7, for 1.00 s",
-        "    rent #2: waiting for a lock at app.lua:5, for 0 s, held by refund #3",
-        "    refund #3: waiting for a lock at app.lua:5, for 0 s, held by rent #2",
+        "    rent #2: waiting for a lock at app.lua:5, for 0 s, held by refund #3" .. LOCK,
+        "    refund #3: waiting for a lock at app.lua:5, for 0 s, held by rent #2" .. LOCK,
         "cycle: rent #2 waits for refund #3, which waits for rent #2",
       },
       deadlock [[local ann, bob = lull.lock(), lull.lock()
@@ -81,7 +96,7 @@ describe("the deadlock report", function()
       local lines = deadlock([[local lock = lull.lock()
         local function take() lock:acquire() end
         ]] .. spawning .. " take = nil lull.sleep(1) collectgarbage() lock:acquire()")
-      assert.equal(name .. " #2 (which has ended)", lines[1]:match "held by (.*)")
+      assert.equal(name .. " #2 (which has ended)" .. LOCK, lines[1]:match "held by (.*)")
       assert.matches("^help: .*<close>", lines[2])
     end)
   end
@@ -89,7 +104,7 @@ describe("the deadlock report", function()
   it("shows a failed task that nobody awaited", function()
     assert.same(
       {
-        "  main #1: waiting for an item from a queue at app.lua:3, for 0 s",
+        "  main #1: waiting for an item from a queue at app.lua:3, for 0 s" .. QUEUE,
         "failed, and not awaited (which may be the cause):",
         "  producer #2: app.lua:2: no data",
       },
@@ -112,8 +127,10 @@ describe("the deadlock report", function()
     assert.same(
       {
         "  100000 tasks (app.lua:2 #2, #3, #4 and others): "
-          .. "waiting for an item from a queue at app.lua:2, for 0 s",
-        "  app.lua:3 #50002: waiting for an event at app.lua:3, for 0 s",
+          .. "waiting for an item from a queue at app.lua:2, for 0 s"
+          .. QUEUE,
+        "  app.lua:3 #50002: waiting for an event at app.lua:3, for 0 s"
+          .. "; the event was made at app.lua:3",
       },
       deadlock [[local queue = lull.queue()
         local function common() queue:get() end
