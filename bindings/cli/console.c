@@ -151,4 +151,6 @@ void console_register(lua_State *L) {
                                        {"redirect_reports", redirect_reports},
                                        {NULL, NULL}};
   functions_register(L, functions);
+  object_push_methods(L, &stream_type);
+  lua_setfield(L, -2, "stream_methods");
 }

@@ -89,10 +89,11 @@ describe("a console", function()
       "greet 'you'",
       "io.write('a', 1):write(2.5, '\\n'); io.stderr:write 'b\\n';",
       "lull.gather(function() lull.sleep(0) print 'inner' end);",
+      "fs = require 'lull.fs' fs.stdout:write('c', 3, '\\n') fs.stderr:write 'd\\n'",
       "jobs:put(7) jobs:join()",
       "local f = io.tmpfile() f:write 'kept' f:seek 'set' print(f:read 'a')"
     )
-    assert.same({ "hello\tyou\na12.5\ninner\nkept", "b\n" }, { output, errors })
+    assert.same({ "hello\tyou\na12.5\ninner\nc3\nkept", "b\nd\n" }, { output, errors })
     program:finish "job\t7\n"
   end)
 

@@ -15,6 +15,7 @@ local wire = import "repl.wire"
 ---@field send fun(stream: lull.Stream, bytes: string): integer
 ---@field watch_line fun(stream: lull.Stream): repl.LineWatch
 ---@field redirect_reports fun(take: fun(text: string, values: table?): boolean)
+---@field stream_methods table<string, function>
 ---@field divertible fun(original: function, choose: fun(first: any): function|false?): function
 
 --- Until it is closed, input on the stream stops the task that made it, as `stop` does.

@@ -3,6 +3,7 @@
 --- task they are Lua's own.
 local import = ...
 local check = import "check"
+local fs = import "fs"
 local default_output, stdout, stderr = io.output, io.stdout, io.stderr
 
 local STREAMS = { [stdout] = "out", [stderr] = "err" }
@@ -28,9 +29,26 @@ local function format_written(...)
   return table.concat(texts)
 end
 
+--- A stream's `write` may wait, so its stand-in is in Lua.
+---@param methods table<string, function>
+---@param find_write fun(): repl.Write?
+local function divert_streams(methods, find_write)
+  local original = methods.write
+  function methods.write(stream, ...)
+    local kind = stream == rawget(fs, "stdout") and "out"
+      or stream == rawget(fs, "stderr") and "err"
+    local write = stream and kind and find_write()
+    if not write then return original(stream, ...) end
+    write(kind --[[@as string]], format_written(...))
+    return true
+  end
+end
+
 ---@param native repl.ConsoleNative
 ---@param find_write fun(): repl.Write? Gives that of the running task's console, if it has one.
 return function(native, find_write)
+  divert_streams(native.stream_methods, find_write)
+
   _G.print = native.divertible(_G.print, function()
     local write = find_write()
     return write and function(...)
