@@ -25,6 +25,11 @@ typedef struct Library {
  * a copy. The library is never unloaded. */
 const void *library_load(lua_State *L, const Library *library);
 
+/* For a call that reports failures as values, before library_load, which then cannot fail. Returns
+ * 0, or a negated errno value if descriptors or memory ran out; a later call tries again. Raises if
+ * the library is missing. */
+int library_prepare(lua_State *L, const Library *library);
+
 /* Raises the error for a `feature` that this build left out for want of `package`. */
 _Noreturn void library_left_out(lua_State *L, const char *feature, const char *package);
 

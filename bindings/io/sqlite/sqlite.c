@@ -133,10 +133,12 @@ static int database_open(lua_State *L) {
     busy_timeout = option_duration(L, 2, "busy_timeout", busy_timeout);
   }
   Task *task = wait_enter(L);
+  int error = library_prepare(L, &library);
+  if (error != 0) return io_error_push(L, error, "%s", path);
   const Sqlite *sqlite = library_load(L, &library);
   Database *database = object_new(L, &database_type, sizeof *database, 0);
   Call *call = call_new(L, lua_gettop(L));
-  int error = connection_start(sqlite, task->loop, busy_timeout, &database->connection);
+  error = connection_start(sqlite, task->loop, busy_timeout, &database->connection);
   if (error != 0) return io_error_push(L, -error, "%s", path);
   database->is_open = true;
   call_add_step(L, call, STEP_FIRST, REQUEST_OPEN, path);

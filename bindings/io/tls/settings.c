@@ -147,6 +147,8 @@ int tls_load(lua_State *L) {
                                      .cancel = job_cancel,
                                      .release = release};
   Task *task = wait_enter(L);
+  int error = library_prepare(L, &library);
+  if (error != 0) return io_error_push(L, error, "cannot set up TLS");
   const OpenSsl *openssl = library_load(L, &library);
   lua_settop(L, 4);
   Loading *loading = operation_for_task(L, task, &kind, sizeof *loading);
