@@ -20,7 +20,7 @@ local function too_many_fields()
   return nil, ("the form has more than %d fields"):format(MOST_FIELDS), "EMSGSIZE"
 end
 
---- The parameters of a header, as in `form-data; name="a"`
+-- The parameters of a header, as in `form-data; name="a"`
 
 --- Reads the quoted text whose first character is at `start`. A backslash escapes only a quote or a
 --- backslash, since browsers leave those of a Windows path as they are.
@@ -56,7 +56,7 @@ local function split_header(text)
   return word:lower(), parameters
 end
 
---- Multipart forms
+-- Multipart forms
 
 --- Browsers escape these three in names, and nothing else.
 local NAME_ESCAPES = { ["%22"] = '"', ["%0D"] = "\r", ["%0A"] = "\n" }

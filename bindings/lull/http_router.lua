@@ -23,7 +23,7 @@ local ANY = ""
 ---@field children table<string|integer, lull.http.Node> by segment
 ---@field routes table<string, lull.http.Route> those that end here, by method
 
---- Building
+-- Building
 
 ---@param pattern string
 ---@param format string
@@ -117,7 +117,7 @@ local function insert(node, route)
   node.routes[route.method] = route
 end
 
---- Matching
+-- Matching
 
 ---@class lull.http.Search
 ---@field method string

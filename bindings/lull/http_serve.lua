@@ -4,9 +4,10 @@ local check = import "check"
 local failure = import "native.failure"
 local http_request = import "http_request"
 local lull = import "lull"
+local serve = import "serve"
 local server = import "native.http_server"
 
-local receive, reply = server.receive, server.reply
+local guard, receive, reply = serve.guard, server.receive, server.reply
 
 local KIB, MIB = 1024, 1024 * 1024
 
@@ -24,7 +25,7 @@ local OPTIONS = {
 ---@field handler function
 ---@field max_streamed_body integer
 
---- Bodies that are sent
+-- Bodies that are sent
 
 --- Fails only if `source` does. It is for `server.finish` to judge a failure to write.
 ---@param source lull.Stream
@@ -77,7 +78,7 @@ local function complete(connection, body, out)
   return import("http_upgrade").taker(body) or send_body(connection, body, out)
 end
 
---- One request. Each of these functions returns what `complete` does.
+-- One request. Each of these functions returns what `complete` does.
 
 ---@param connection userdata
 ---@param request lull.http.Request
@@ -122,15 +123,6 @@ local function exchange(connection, request, settings)
   return respond(connection, request, settings.handler)
 end
 
-local function after_try(on_error, request, ok, ...)
-  if ok then return true, ... end
-  return false, on_error(..., request)
-end
-
-local function guard(on_error, request, fn, ...)
-  return after_try(on_error, request, lull.try(fn, ...))
-end
-
 --- Sends what `on_error` returned, unless another response has begun.
 ---@param connection userdata
 ---@param status integer?
@@ -155,7 +147,7 @@ local function guarded_exchange(connection, request, settings)
   end
 end
 
---- A connection. No request stays in a variable while the next one is awaited.
+-- A connection. No request stays in a variable while the next one is awaited.
 
 ---@param connection userdata
 ---@param settings lull.http.Settings
@@ -199,7 +191,7 @@ local function attend(stream, listener, settings)
   if taker then taker(stream) end
 end
 
---- The options
+-- The options
 
 --- Returns the option `key`, a count of at least `least`, where `math.huge` means no limit.
 ---@param options table
@@ -239,7 +231,7 @@ function http.serve(listener, handler, options)
   }
   return listener:serve(function(stream)
     return attend(stream, listener, settings)
-  end, { max_connections = count_option(options, "max_connections", 1, math.huge) })
+  end, { max_connections = options.max_connections })
 end
 
 return http

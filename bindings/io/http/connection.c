@@ -3,8 +3,9 @@
 #ifdef LULL_HAVE_LLHTTP
 #include "bindings/io/http/connection.h"
 
-/* How long a client may go on sending after the last response. To close on unread input would
- * reset the connection, and could destroy that response before the client had read it. */
+/* How long a client may go on sending a request that has been answered before its end. Many look
+ * for the answer only when they have sent all. Such a request still counts as in progress, unlike a
+ * closed socket that lingers by itself. */
 #define LINGER (2 * SECOND)
 
 /* When the listener closes, a client that is new, or that has reused its connection, may have a
@@ -308,13 +309,12 @@ static void step_discard(lua_State *L, Task *task, Connection *connection) {
 }
 
 static void step_end(Connection *connection) {
-  Stream *stream = connection->stream;
-  Parser *parser = &connection->parser;
-  bool has_more = (parser->stage == REQUEST_REFUSED && parser->status != 408) ||
-                  stream->input.size > 0 || stream_fill(stream) == 0;
+  const Parser *parser = &connection->parser;
+  bool is_still_sending =
+      parser->stage == REQUEST_BODY || (parser->stage == REQUEST_REFUSED && parser->status != 408);
   http_reset_parser(connection);
-  if (has_more) {
-    (void)stream_shutdown(stream);
+  if (is_still_sending) {
+    (void)stream_shutdown(connection->stream);
     enter(connection, PHASE_LINGERING);
   } else {
     end(connection, false);

@@ -245,6 +245,22 @@ describe("http.serve", function()
       assert.equal(2, count)
     end)
 
+    it("delivers its last response, though another request comes too late", function()
+      local large, entered, release = ("x"):rep(1 << 20), lull.event(), lull.event()
+      local server <close> = web.serve(function()
+        entered:set()
+        release:wait()
+        return 200, large, { connection = "close" }
+      end)
+      local stream <close> = web.connect(server, get "/")
+      entered:wait()
+      release:set()
+      lull.sleep(0.05)
+      assert(stream:write(get "/"))
+      lull.sleep(0.05)
+      assert.is_true(web.read_response(stream).body == large)
+    end)
+
     it("ends if `close` is listed anywhere", function()
       local server <close> = web.serve(echo)
       for _, text in ipairs {
@@ -362,6 +378,17 @@ describe("http.serve", function()
       assert.equal(0.25, lull.now())
     end)
 
+    it("after the requests that were waiting to be accepted", function()
+      local server <close> = web.serve(echo, { max_connections = 1 })
+      local first <close> = web.connect(server, get "/1")
+      assert.equal("/1", web.read_response(first).body)
+      local second <close> = web.connect(server, get "/2")
+      assert.equal(0.05, lull.select(second, 0.05))
+      server.listener:close()
+      assert.equal("/2", web.read_response(second).body)
+      server.task:await()
+    end)
+
     it("when it is cancelled, and cancels its handlers", function()
       local entered, cleaned = lull.event(), false
       local server <close> = web.serve(function()
@@ -443,6 +470,7 @@ describe("http.serve", function()
       ["#1 to 'serve' (lull.Listener expected, got number)"] = { 80, echo },
       ["#2 to 'serve' (function expected, got nil)"] = { listener },
       ["#3 to 'serve' (unknown option 'idel')"] = { listener, echo, { idel = 1 } },
+      ["option 'max_connections' must be"] = { listener, echo, { max_connections = 0 } },
       ["option 'idle' must be above 0"] = { listener, echo, { idle = 0 } },
       ["option 'max_body' must be a whole number"] = { listener, echo, { max_body = -1 } },
       ["option 'max_header' must be a whole number"] = { listener, echo, { max_header = 0 / 0 } },
