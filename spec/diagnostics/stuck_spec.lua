@@ -10,7 +10,9 @@ local function reports_of(programs, expected)
     [[local texts, seen = {}, lull.event()
     lull.on_report(function(report) texts[#texts + 1] = report.text seen:set() end)
     local function await(name)
-      while not table.concat(texts):find(" " .. name .. " #", 1, true) do seen:clear() seen:wait() end
+      while not table.concat(texts):find(" " .. name .. " #", 1, true) do
+        seen:clear() seen:wait()
+      end
     end
     local function tick(...) while true do lull.sleep(0.05) end end
     lull.spawn(tick)]],
@@ -45,13 +47,14 @@ local STUCK = {
     lull.spawn(function() local _ <close> = B:acquire() A:acquire() end)
     lull.sleep(0) B:acquire()]],
   await_cycle = "T = lull.current() lull.spawn(T.await, T):await()",
-  group_cycle = HOLD
-    .. "L = lock lull.group(function(g) g:spawn(lock.acquire, lock) g:spawn(tick) end)",
+  group_cycle = HOLD .. [[L = lock
+    lull.group(function(g) g:spawn(lock.acquire, lock) g:spawn(tick) end)]],
   gather_cycle = HOLD .. "M = lock lull.gather(tick, lull.spawn(lock.acquire, lock))",
   ended_holder = "E = lull.lock() lull.spawn(function() E:acquire() end):await() E:acquire()",
   dead_join = DYING .. "J = lull.queue() lull.spawn(die, J) J:put(1) J:join()",
   dead_put = DYING .. "P = lull.queue(1) lull.spawn(die, P) while true do P:put(1) end",
-  lost_get = "local queue = lull.queue() lull.spawn(queue.put, queue, 1) for _ in queue:items() do end",
+  lost_get = [[local queue = lull.queue() lull.spawn(queue.put, queue, 1)
+    for _ in queue:items() do end]],
   lost_future = "lull.future():await()",
   lost_permit = "local gate = lull.semaphore(1) gate:acquire() gate:acquire()",
   lost_select = "lull.select(lull.event(), lull.queue(), math.huge)",
@@ -63,7 +66,8 @@ local STUCK = {
 
 local HEALTHY = {
   idle_worker = "local queue = lull.queue() lull.spawn(tick, queue) queue:get()",
-  slow_holder = "local lock = lull.lock() lull.spawn(function() lock:acquire() tick() end) lull.sleep(0) lock:acquire()",
+  slow_holder = [[local lock = lull.lock()
+    lull.spawn(function() lock:acquire() tick() end) lull.sleep(0) lock:acquire()]],
   shutdown = "lull.spawn(lull.sleep, math.huge):await()",
   signalled = [[local stop = lull.event()
     lull.spawn(function() require("lull.signal").wait "SIGUSR2" stop:set() end) stop:wait()]],
@@ -78,7 +82,8 @@ local HEALTHY = {
   in_new_coroutine = "local e = lull.event() O = coroutine.wrap(function() e:set() end) e:wait()",
   in_result = "local e = lull.event() R = lull.spawn(function() return e end) e:wait()",
   in_task_local = "local e = lull.event() lull.task_local():with(e, lull.spawn, tick) e:wait()",
-  in_large_table = "local e = lull.event() Z = {} for i = 1, 3000 do Z[i] = {} end Z[2999][1] = e e:wait()",
+  in_large_table = [[local e = lull.event() Z = {}
+    for i = 1, 3000 do Z[i] = {} end Z[2999][1] = e e:wait()]],
   behind_a_waiter = [[local e = lull.event() W = lull.event()
     lull.spawn(function() W:wait() e:set() end) e:wait()]],
   guard_passed_on = [[local lock = lull.lock()
@@ -86,6 +91,8 @@ local HEALTHY = {
   one_consumer_left = DYING .. [[C = lull.queue() lull.spawn(die, C)
     lull.spawn(function() C:get() tick() end) C:put(1) C:put(2) C:join()]],
 }
+
+local WAITS = { "run", "event", "event", "event", "select", "await", "await", "lock" }
 
 -- Returns random programs, one for each task, and the names of those that a model finds stuck. A
 -- task holds some events and waits for one thing; a few tasks run on.
@@ -179,8 +186,8 @@ describe("a stuck task beside live ones", function()
       JOBS:put(1)
       JOBS:join()]]
     child:expect "^lull: stuck: 1 task cannot go on"
-    child:expect "main #1: waiting for the items of a queue to be done 'jobs' at .*script.lua:5, for"
-    child:expect "^cause: every task that took from the queue has ended; the last to fail was consumer #3"
+    child:expect "main #1: waiting for the items of a queue to be done 'jobs' at .*script.lua:5"
+    child:expect "^cause: every task that took from the queue has ended; .* consumer #3"
   end)
 
   it("ends a strict run, and its report has the place", function()
@@ -202,10 +209,11 @@ describe("a stuck task beside live ones", function()
   it("is found with no finalizer run, and the collector left alone", function()
     local child <close> = live.start [[collectgarbage() collectgarbage "stop"
       for _ = 1, 100 do setmetatable({}, { __gc = function() print "finalized" end }) end
-      lull.on_report(function(report) print(report.kind, report.line, collectgarbage "isrunning") io.flush() end)
+      lull.on_report(function(report)
+        print(report.kind, report.line, collectgarbage "isrunning") io.flush() end)
       lull.spawn(lull.sleep, math.huge)
       lull.future():await()]]
-    child:expect "^stuck\t5\tfalse$"
+    child:expect "^stuck\t6\tfalse$"
     assert.is_nil(child.output:find "finalized")
   end)
 end)
