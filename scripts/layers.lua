@@ -23,6 +23,7 @@ local LAYERS = {
   },
   { "bindings/io/tls" },
   { "bindings/io/http", "bindings/io/redis", "bindings/io/websocket" },
+  { "bindings/io/http/client" },
   { "bindings/lull", "bindings/lull/repl", "bindings/types", "bindings/types/lull" },
   { "bindings" },
   { "bindings/cli" },
