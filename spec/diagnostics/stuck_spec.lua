@@ -103,7 +103,7 @@ local function make_programs(seed, count)
     local function near()
       return (number + math.random(-3, 3)) % count + 1
     end
-    local how = ({ "run", "event", "event", "event", "select", "await", "await", "lock" })[math.random(
+    local how = WAITS[math.random(#WAITS)]
       8
     )]
     local task = { how = how, holds = { near(), near() }, on = near(), other = near() }
