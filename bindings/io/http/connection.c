@@ -129,7 +129,7 @@ const char *http_respond(lua_State *L, Connection *connection, int body, int fie
     response->keeps_alive = true;
   else if (!can_go_on(connection))
     response->keeps_alive = false;
-  const char *fault = response_format(L, response, fields, &connection->date, head);
+  const char *fault = response_format(L, response, fields, head);
   if (fault != NULL) return fault;
   send_spans(connection, (Span){head->data, head->size}, take_slice(&response->body));
   bytes_clear(head);

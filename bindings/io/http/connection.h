@@ -65,7 +65,6 @@ typedef struct Connection {
   Parser parser;
   Response response; /* its body is the part that the stream has not been given */
   Bytes head;
-  DateField date;
 } Connection;
 
 /* Makes the parser ready for the next request. */

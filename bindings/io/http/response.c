@@ -1,6 +1,7 @@
 #include "bindings/io/http/response.h"
 
 #include <stdio.h>
+#include <time.h>
 
 #include "runtime/base/traceback.h"
 
@@ -53,8 +54,16 @@ static const char *reason_phrase(int status) {
   }
 }
 
-/* Not strftime, whose names follow the locale. */
-static Span date_now(DateField *date) {
+typedef struct DateField {
+  time_t second;
+  size_t size;
+  char text[48];
+} DateField;
+
+/* Formatted once a second, and not by strftime, whose names follow the locale. */
+static Span date_now(void) {
+  static _Thread_local DateField latest;
+  DateField *date = &latest;
   static const char days[] = "SunMonTueWedThuFriSat";
   static const char months[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
   time_t now = time(NULL);
@@ -76,7 +85,7 @@ typedef struct Draft {
   bool has_date, has_length, has_bad_length;
 } Draft;
 
-static void add(lua_State *L, Bytes *head, Span text) {
+static inline void add(lua_State *L, Bytes *head, Span text) {
   if (!bytes_append(head, text.data, text.size)) raise_out_of_memory(L);
 }
 
@@ -130,6 +139,17 @@ static void add_field(lua_State *L, const Field *field, void *context) {
   add(L, draft->head, SPAN("\r\n"));
 }
 
+static void add_status_line(lua_State *L, Bytes *head, int status) {
+  char start[] = "HTTP/1.1 ... ";
+  start[9] = (char)('0' + status / 100);
+  start[10] = (char)('0' + status / 10 % 10);
+  start[11] = (char)('0' + status % 10);
+  const char *phrase = reason_phrase(status);
+  add(L, head, (Span){start, sizeof start - 1});
+  add(L, head, (Span){phrase, strlen(phrase)});
+  add(L, head, SPAN("\r\n"));
+}
+
 static Framing framing_of(const Draft *draft) {
   const Response *response = draft->response;
   if (response->omits_body) return FRAMING_NO_BODY;
@@ -152,22 +172,15 @@ static void add_framing(lua_State *L, const Draft *draft) {
   if (response->omits_body) response->body.size = 0;
 }
 
-const char *response_format(lua_State *L, Response *response, int index, DateField *date,
-                            Bytes *head) {
+const char *response_format(lua_State *L, Response *response, int index, Bytes *head) {
   response->framing = FRAMING_NO_BODY;
-  const char *phrase = reason_phrase(response->status);
-  add(L, head, SPAN("HTTP/1.1 "));
-  add_number(L, head, (size_t)response->status);
-  add(L, head, SPAN(" "));
-  add(L, head, (Span){phrase, strlen(phrase)});
-  add(L, head, SPAN("\r\n"));
-
+  add_status_line(L, head, response->status);
   Draft draft = {.response = response, .head = head};
   const char *fault = index != 0 ? fields_visit(L, index, add_field, &draft) : NULL;
   if (fault != NULL) return fault;
   if (draft.has_bad_length)
     return lua_pushliteral(L, "header 'content-length' is not one whole number");
-  if (!draft.has_date) add(L, head, date_now(date));
+  if (!draft.has_date) add(L, head, date_now());
   add_framing(L, &draft);
   if (!response->keeps_alive)
     add(L, head, SPAN("connection: close\r\n"));

@@ -3,17 +3,9 @@
 #define LULL_BINDINGS_IO_HTTP_RESPONSE_H
 
 #include <stdint.h>
-#include <time.h>
 
 #include "bindings/io/http/fields.h"
 #include "runtime/base/bytes.h"
-
-/* The Date field, formatted once a second. Zeroed, it is out of date. */
-typedef struct DateField {
-  time_t second;
-  size_t size;
-  char text[48];
-} DateField;
 
 /* How the client finds the end of a streamed body. */
 typedef enum Framing {
@@ -36,7 +28,6 @@ typedef struct Response {
 
 /* Appends to `head` the head of the response, with the fields in the table at `index` unless that
  * is 0, and empties a body that must not be sent. Returns as fields_visit. May raise. */
-const char *response_format(lua_State *L, Response *response, int index, DateField *date,
-                            Bytes *head);
+const char *response_format(lua_State *L, Response *response, int index, Bytes *head);
 
 #endif
