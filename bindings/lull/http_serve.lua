@@ -173,6 +173,7 @@ end
 ---@param stream lull.Stream
 ---@param listener lull.Listener
 ---@param settings lull.http.Settings
+---@return function? taker to be called afterwards, so that its stream costs no memory of HTTP's
 local function attend(stream, listener, settings)
   local metatable = http_request.metatable(settings.max_body)
   local connection <close> = server.connection(
@@ -187,8 +188,7 @@ local function attend(stream, listener, settings)
     settings.stream
   )
   metatable.connection = connection
-  local taker = answer_all(connection, settings)
-  if taker then taker(stream) end
+  return answer_all(connection, settings)
 end
 
 -- The options
@@ -230,7 +230,8 @@ function http.serve(listener, handler, options)
     on_error = options.on_error,
   }
   return listener:serve(function(stream)
-    return attend(stream, listener, settings)
+    local taker = attend(stream, listener, settings)
+    if taker then return taker(stream) end
   end, { max_connections = options.max_connections })
 end
 

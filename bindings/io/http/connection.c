@@ -101,9 +101,7 @@ void http_end_response(lua_State *L, Connection *connection) {
   if (connection->phase == PHASE_STREAMING && !connection->is_response_whole) {
     end(connection, true);
   } else if (connection->response.status == 101) {
-    http_reset_parser(connection);
-    gone_watch_stop(&connection->gone);
-    enter(connection, PHASE_UPGRADED);
+    enter_ended(connection);
   } else {
     enter(connection, phase_after_response(connection));
   }
@@ -364,7 +362,7 @@ int http_proceed(lua_State *L, Task *task) {
   Connection *connection = lua_touserdata(L, 1);
   connection->has_read = false;
   while (connection->phase != PHASE_HANDLING) {
-    if (connection->phase >= PHASE_UPGRADED) return 0;
+    if (connection->phase == PHASE_ENDED) return 0;
     if (!step_flush(L, task, connection)) continue;
     switch (connection->phase) {
     case PHASE_RECEIVING:

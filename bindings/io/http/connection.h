@@ -25,8 +25,7 @@ typedef enum Phase {
   PHASE_DISCARDING, /* the rest of a body that the handler left unread */
   PHASE_ENDING,     /* the last response is being sent */
   PHASE_LINGERING,
-  PHASE_UPGRADED, /* another protocol has the stream */
-  PHASE_ENDED
+  PHASE_ENDED /* after a 101, the stream is left open for the next protocol */
 } Phase;
 
 /* The user values of a connection. */

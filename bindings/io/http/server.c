@@ -61,8 +61,9 @@ static int server_gone(lua_State *L) {
   lua_pushvalue(L, -1);
   lua_setiuservalue(L, 1, VALUE_GONE);
   connection->gone.event = event;
-  if (connection->phase == PHASE_ENDED) event_set(event);
-  if (connection->phase < PHASE_UPGRADED)
+  if (connection->phase == PHASE_ENDED)
+    event_set(event);
+  else
     gone_watch_start(&connection->gone, connection->stream, event);
   return 1;
 }
