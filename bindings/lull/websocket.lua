@@ -10,6 +10,7 @@ local upgrade = import "http_upgrade"
 local websocket = {}
 
 local MAX_MESSAGE, PING = 16 * 1024 * 1024, 20
+local NONE = {}
 local TOKEN = "^[A-Za-z0-9!#$%%&'*+.^_`|~-]+$"
 
 local CONNECT_OPTIONS = {
@@ -43,15 +44,15 @@ local function check_limits(name, position, options)
   return most, ping
 end
 
---- Returns the option `key`: a list, perhaps empty, of strings that match `pattern`.
+--- Checks the option `key`, a list of strings that match `pattern`, and returns it or an empty one.
 ---@param name string
 ---@param position integer
----@param options table
 ---@param key string
+---@param list string[]?
 ---@param pattern string
 ---@return string[]
-local function check_list(name, position, options, key, pattern)
-  local list = options[key] or {}
+local function check_list(name, position, key, list, pattern)
+  if not list then return NONE end
   for index = 1, check.list(name, position, list) do
     local item = list[index]
     if type(item) ~= "string" or not item:find(pattern) then
@@ -98,7 +99,7 @@ function websocket.connect(url, options)
   check.argument("connect", 1, url, "string")
   options = check.options("connect", 2, options, CONNECT_OPTIONS)
   local max_message, ping = check_limits("connect", 2, options)
-  local protocols = check_list("connect", 2, options, "protocols", TOKEN)
+  local protocols = check_list("connect", 2, "protocols", options.protocols, TOKEN)
   local headers = check_headers(options.headers or {})
   core.check_can_wait "connect"
 
@@ -125,12 +126,11 @@ function websocket.accept(request, fn, options)
     check.refuse("accept", 1, "a request expected, got %s", check.type_name(request))
   end
   check.argument("accept", 2, fn, "function")
-  options = check.options("accept", 3, options, ACCEPT_OPTIONS)
+  options = options == nil and NONE or check.options("accept", 3, options, ACCEPT_OPTIONS)
   local max_message, ping = check_limits("accept", 3, options)
-  local protocols = check_list("accept", 3, options, "protocols", TOKEN)
-  local origins = options.origins
-  if type(origins) == "string" then origins = { origins } end
-  origins = check_list("accept", 3, { origins = origins }, "origins", ".")
+  local protocols = check_list("accept", 3, "protocols", options.protocols, TOKEN)
+  local origins = type(options.origins) == "string" and { options.origins } or options.origins
+  origins = check_list("accept", 3, "origins", origins, ".")
 
   local status, refusal, headers = handshake.answer(request, origins, protocols)
   if status ~= 101 then return status, refusal, headers end

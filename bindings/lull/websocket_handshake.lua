@@ -30,10 +30,8 @@ handshake.OWN_HEADERS = {
 ---@param word string
 ---@return boolean
 local function lists(list, word)
-  for item in (list or ""):gmatch "[^ \t,]+" do
-    if item == word then return true end
-  end
-  return false
+  if list == word or not list then return list == word end
+  return ("," .. list:gsub("[ \t]", ",") .. ","):find("," .. word .. ",", 1, true) ~= nil
 end
 
 ---@param text string?
@@ -157,7 +155,7 @@ local function fault_in_answer(headers, key, protocols)
     return "the server's sec-websocket-accept is wrong"
   elseif (headers["sec-websocket-extensions"] or "") ~= "" then
     return "the server chose an extension that was not offered"
-  elseif protocol and not lists(table.concat(protocols, ","), protocol) then
+  elseif protocol and (protocol:find "," or not lists(table.concat(protocols, ","), protocol)) then
     return "the server chose a protocol that was not offered"
   end
 end

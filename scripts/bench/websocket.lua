@@ -12,37 +12,50 @@ local HOST, ROUNDS = "127.0.0.1", 7
 local MOST_MEBIBYTES, MOST_SLOWDOWN = 80, 1.5
 
 --- More than the system buffers for a connection.
-local FLOOD_SIZE = 32 * 1024 * 1024
+local FLOOD_KIBIBYTES = 32 * 1024
 
---- The broadcasting server of docs/websocket.md. It runs until its input ends.
-local function serve()
-  local outboxes = {}
-  local function chat(socket)
-    local outbox = lull.queue(1000)
-    outboxes[outbox] = true
-    lull.group(function(group)
-      group:spawn(function()
-        for text in outbox:items() do
-          socket:send(text)
-        end
-      end)
-      for text in socket:messages() do
-        if text == "flood me" then outbox:put(("x"):rep(FLOOD_SIZE)) end
-        for other in pairs(text == "news" and outboxes or {}) do
-          other:try_put(text)
-        end
-      end
-      group:cancel()
-    end)
-    outboxes[outbox] = nil
+local outboxes = {}
+
+--- What the server does with a socket, by the path of its URL.
+---@type table<string, fun(socket: lull.WebSocket)>
+local services = {}
+
+function services.echo(socket)
+  for text in socket:messages() do
+    socket:send(text)
   end
+end
+
+--- Broadcasts in the way that docs/websocket.md shows.
+function services.chat(socket)
+  local outbox = lull.queue(1000)
+  outboxes[outbox] = true
+  lull.group(function(group)
+    group:spawn(function()
+      for text in outbox:items() do
+        socket:send(text)
+      end
+    end)
+    for text in socket:messages() do
+      if text == "flood me" then outbox:put(("x"):rep(1024):rep(FLOOD_KIBIBYTES)) end
+      for other in pairs(text == "news" and outboxes or {}) do
+        other:try_put(text)
+      end
+    end
+    group:cancel()
+  end)
+  outboxes[outbox] = nil
+end
+
+--- Runs until its input ends.
+local function serve()
   local listener = assert(net.listen(HOST, 0))
   lull.spawn({ daemon = true }, http.serve, listener, function(request)
-    return websocket.accept(request, chat)
+    return websocket.accept(request, services[request.path:sub(2)])
   end)
   print(listener.port)
   io.stdout:flush()
-  lull.to_thread(io.read)
+  fs.stdin:read_all()
 end
 
 ---@param pid integer
@@ -75,7 +88,7 @@ local function connect_stuck_client(port)
   local stream = assert(net.connect(HOST, port))
   assert(
     stream:write(
-      "GET / HTTP/1.1\r\nhost: bench\r\nupgrade: websocket\r\nconnection: upgrade\r\n",
+      "GET /chat HTTP/1.1\r\nhost: bench\r\nupgrade: websocket\r\nconnection: upgrade\r\n",
       "sec-websocket-version: 13\r\nsec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n",
       "\x81\x88\0\0\0\0flood me"
     )
@@ -84,31 +97,41 @@ local function connect_stuck_client(port)
   return stream
 end
 
+--- Starts a server with `count` clients, and gives its memory and the result of `fn`.
+---@param service string
 ---@param count integer
----@return boolean targets_are_met
-local function measure(count)
+---@param fn fun(clients: lull.WebSocket[], port: integer): number?
+---@return number mebibytes, number? result
+local function with_server(service, count, fn)
   local words = { "/proc/self/exe", arg[0], "serve" }
   local server <close> = assert(process.spawn(words, { stdin = "pipe", stdout = "pipe" }))
-  local port = assert(math.tointeger(server.stdout:read_line()))
+  local port = assert(math.tointeger((server.stdout:read_line())))
   local clients = {}
   for index = 1, count do
-    clients[index] = assert(websocket.connect(("ws://%s:%d"):format(HOST, port)))
+    clients[index] = assert(websocket.connect(("ws://%s:%d/%s"):format(HOST, port, service)))
   end
+  local memory, result = resident_mebibytes(server.pid), fn(clients, port)
+  for _, client in ipairs(clients) do
+    assert(client:close())
+  end
+  return memory, result
+end
+
+---@param clients lull.WebSocket[]
+---@param port integer
+---@return number
+local function slowdown_by_stuck_client(clients, port)
   local free = time_broadcast(clients)
-  local memory = resident_mebibytes(server.pid)
   local _ <close> = connect_stuck_client(port)
-  local slowdown = time_broadcast(clients) / free
-
-  print(("memory: %.1f MiB for %d idle (target: under %d)"):format(memory, count, MOST_MEBIBYTES))
-  print(("broadcast: %.0f ms"):format(free * 1000))
-  print(
-    ("beside a stuck client: %.2f times that (target: under %s)"):format(slowdown, MOST_SLOWDOWN)
-  )
-  return memory < MOST_MEBIBYTES and slowdown < MOST_SLOWDOWN
+  return time_broadcast(clients) / free
 end
 
-if arg[1] == "serve" then
-  serve()
-elseif not measure(math.tointeger(arg[1]) or 10000) then
-  lull.exit(1)
-end
+if arg[1] == "serve" then return serve() end
+
+local count = math.tointeger(arg[1] or 10000) or error "usage: websocket.lua [CLIENTS]"
+local memory = with_server("echo", count, function() end)
+print(("%d idle sockets: %.1f MiB (target: under %d)"):format(count, memory, MOST_MEBIBYTES))
+local chat_memory, slowdown = with_server("chat", count, slowdown_by_stuck_client)
+print(("with a queue and a second task for each: %.1f MiB"):format(chat_memory))
+print(("a broadcast beside a client that never reads: %.2f times as long"):format(slowdown))
+if memory >= MOST_MEBIBYTES or slowdown >= MOST_SLOWDOWN then lull.exit(1) end

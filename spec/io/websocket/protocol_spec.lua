@@ -127,7 +127,7 @@ for _, role in ipairs { "server", "client" } do
 
     it("gets its close frame to a peer that is still sending", function()
       fails(1009, function(peer)
-        return peer:frame("binary", ("x"):rep(8e6))
+        return peer:frame("binary", ("x"):rep(1000):rep(8000))
       end, { max_message = 10 })
     end)
   end)
