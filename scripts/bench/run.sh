@@ -12,7 +12,7 @@ peers=$(dirname "$tools")/peers
 python=${PEER_PYTHON:-$peers/bin/python}
 
 provide "${build_needs[@]}" 'lua-luv module luv' 'lua-cqueues module cqueues' \
-  'nodejs program node' 'wrk program wrk'
+  'lua-cjson module cjson' 'nodejs program node' 'wrk program wrk'
 if [[ ! ${PEER_PYTHON-} && ! -x $python ]]; then
   has_program micromamba || die "install micromamba, or set PEER_PYTHON"
   micromamba create --quiet --yes --prefix "$peers" --override-channels --channel conda-forge \
@@ -26,7 +26,8 @@ status=0
 "$python" "$bench/compare.py" --lull "$build/lull" --python "$python" \
   --echo-client "$build/echo_client" "$@" || status=$?
 if (($# == 0)); then
-  for name in lateness scale parallel copy_file; do
+  ulimit -n "$(ulimit -Hn)" # websocket.lua has 10,000 connections
+  for name in lateness scale parallel copy_file json websocket; do
     "$build/lull" "$bench/$name.lua" || status=1
   done
   "$python" "$bench/http_soak.py" --lull "$build/lull" || status=1
