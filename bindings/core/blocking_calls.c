@@ -6,6 +6,7 @@
 #include <lauxlib.h>
 #include <lualib.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
 
 #include "runtime/diagnostics/stall.h"
@@ -17,6 +18,9 @@ static const BlockingCall reading_pipe = {"a read from io.popen", USE_PROCESS};
 static const BlockingCall closing_pipe = {"the close of an io.popen", USE_PROCESS};
 static const BlockingCall reading_stdin = {
     "a read from stdin", "use the stdin of lull.fs, which lets the other tasks run meanwhile"};
+
+/* A read of more bytes than this may fail at once, for lack of memory. */
+#define LARGEST_READ ((lua_Unsigned)1 << 30)
 
 /* The upvalues of a stand-in. */
 enum { LOOP = 1, ORIGINAL };
@@ -32,7 +36,7 @@ static int run_watched(lua_State *L, Loop *loop, lua_CFunction function, const B
   if (call == NULL) return function(L);
   stall_call_begin(L, loop, call);
   int count = function(L);
-  stall_call_end(loop);
+  stall_call_end(L, loop);
   return count;
 }
 
@@ -41,8 +45,9 @@ static int close_pipe(lua_State *L) {
   Loop *loop = loop_find(L);
   stall_call_begin(L, loop, &closing_pipe);
   errno = 0;
-  int status = pclose(stream->f);
-  stall_call_end(loop);
+  int status = pclose(stream->f), cause = errno;
+  stall_call_end(L, loop);
+  errno = cause;
   return luaL_execresult(L, status);
 }
 
@@ -51,11 +56,13 @@ static const BlockingCall *read_from(lua_State *L, int index) {
   const luaL_Stream *stream = lua_touserdata(L, index);
   if (stream == NULL || lua_rawlen(L, index) < sizeof *stream || stream->closef == NULL)
     return NULL;
-  return stream->closef == close_pipe ? &reading_pipe : stream->f == stdin ? &reading_stdin : NULL;
+  if (stream->closef == close_pipe) return __freadable(stream->f) ? &reading_pipe : NULL;
+  return stream->f == stdin ? &reading_stdin : NULL;
 }
 
 static bool is_format(lua_State *L, int index) {
-  if (lua_type(L, index) != LUA_TSTRING) return lua_isinteger(L, index);
+  if (lua_type(L, index) != LUA_TSTRING)
+    return lua_isinteger(L, index) && (lua_Unsigned)lua_tointeger(L, index) <= LARGEST_READ;
   const char *format = lua_tostring(L, index);
   if (*format == '*') format++;
   return *format != '\0' && strchr("nlLa", *format) != NULL;

@@ -9,43 +9,39 @@
 
 #include "runtime/base/report.h"
 #include "runtime/base/text.h"
+#include "runtime/scheduler/reports.h"
 
 /* Code made by `load` has no end of lines. Past this many, a line is reported each time. */
 #define MOST_RECORDS 1000
 
 #define EXCERPT_WIDTH 100
 
-#define APPEND(text, ...) text_append((text)->bytes, sizeof((text)->bytes), __VA_ARGS__)
+#define APPEND(report, ...) text_append((report)->text, sizeof((report)->text), __VA_ARGS__)
 
-typedef struct Text {
-  char bytes[1600];
-} Text;
-
-typedef struct SiteRecord {
-  struct SiteRecord *next;
-  Site site;
+/* The stalls at one place. */
+typedef struct PlaceRecord {
+  struct PlaceRecord *next;
+  StallSample sample; /* of the first */
   uint64_t count;
   Nanoseconds total, longest;
-} SiteRecord;
+} PlaceRecord;
 
-static bool is_same_site(const Site *one, const Site *other) {
-  return one->line == other->line && strcmp(one->chunk, other->chunk) == 0 &&
-         strcmp(one->path, other->path) == 0;
-}
-
-static SiteRecord *find(const StallLog *log, const Site *site) {
-  SiteRecord *record = log->first;
-  while (record != NULL && !is_same_site(&record->site, site)) record = record->next;
+static PlaceRecord *find(const StallLog *log, const StallSample *sample) {
+  PlaceRecord *record = log->first;
+  while (record != NULL && !stall_sample_is_same_place(&record->sample, sample))
+    record = record->next;
   return record;
 }
 
-bool stall_log_knows(const StallLog *log, const Site *site) { return find(log, site) != NULL; }
+bool stall_log_knows(const StallLog *log, const StallSample *sample) {
+  return find(log, sample) != NULL;
+}
 
-static SiteRecord *enter(StallLog *log, const Site *site) {
-  SiteRecord *record = log->count < MOST_RECORDS ? calloc(1, sizeof *record) : NULL;
+static PlaceRecord *enter(StallLog *log, const StallSample *sample) {
+  PlaceRecord *record = log->count < MOST_RECORDS ? calloc(1, sizeof *record) : NULL;
   if (record == NULL) return NULL;
-  record->site = *site;
-  SiteRecord **end = &log->first;
+  record->sample = *sample;
+  PlaceRecord **end = &log->first;
   while (*end != NULL) end = &(*end)->next;
   log->count++;
   return *end = record;
@@ -69,119 +65,163 @@ static void read_line(FILE *file, int line, char *text, size_t size) {
 }
 
 /* Text from the user must not break the report's lines, or drive a terminal. */
-static void add_fitted(Text *text, const char *words, int columns) {
-  char line[sizeof text->bytes];
+static void add_fitted(StallReport *report, const char *words, int columns) {
+  char line[sizeof report->text];
   text_fit(line, sizeof line, columns, words, strlen(words));
-  APPEND(text, "%s", line);
+  APPEND(report, "%s", line);
 }
 
-static void add_plain(Text *text, const char *words) { add_fitted(text, words, INT_MAX); }
+static void add_plain(StallReport *report, const char *words) {
+  add_fitted(report, words, INT_MAX);
+}
 
-static void add_excerpt(Text *text, const Site *site) {
+static void add_excerpt(StallReport *report, const Site *site) {
   FILE *file = open_source(site->path);
   if (file == NULL) return;
   char line[4 * EXCERPT_WIDTH + 8];
   read_line(file, site->line, line, sizeof line);
   (void)fclose(file); /* it was only read */
   if (*line == '\0') return;
-  APPEND(text, "\n  %4d | ", site->line);
-  add_fitted(text, strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? line + 3 : line, EXCERPT_WIDTH);
+  APPEND(report, "\n  %4d | ", site->line);
+  add_fitted(report, strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? line + 3 : line, EXCERPT_WIDTH);
 }
 
 /* Without printf's decimal point, which follows the locale. */
-static void add_duration(Text *text, Nanoseconds duration) {
+static void add_duration(StallReport *report, Nanoseconds duration) {
   bool is_short = duration < 100 * MILLISECOND;
   int64_t units = is_short ? 1000 : 100, size = SECOND / units;
   int64_t count = duration / size + (duration % size >= size / 2);
-  APPEND(text, "%" PRId64 ".%0*" PRId64 " s", count / units, is_short ? 3 : 2, count % units);
+  APPEND(report, "%" PRId64 ".%0*" PRId64 " s", count / units, is_short ? 3 : 2, count % units);
 }
 
-static void add_site(Text *text, const Site *site) {
+static void add_site(StallReport *report, const Site *site) {
   if (site->line == 0) return;
-  add_plain(text, site->chunk);
-  APPEND(text, ":%d: ", site->line);
+  add_plain(report, site->chunk);
+  APPEND(report, ":%d: ", site->line);
 }
 
-static void add_heading(Text *text, const StallSample *sample, const char *label, const char *verb,
-                        Nanoseconds duration) {
-  add_site(text, &sample->site);
-  APPEND(text, "%s: task '", label);
-  add_plain(text, sample->task);
-  APPEND(text, "' %s the loop for ", verb);
-  add_duration(text, duration);
+static bool is_tasks_fault(const StallSample *sample) {
+  return sample->kind != SAMPLE_FINALIZER && sample->kind != SAMPLE_CALLBACKS;
 }
 
-static void add_note(Text *text, const char *label, const char *words) {
+static void add_culprit(StallReport *report, const StallSample *sample) {
+  if (!is_tasks_fault(sample)) {
+    APPEND(report, sample->kind == SAMPLE_FINALIZER ? "a finalizer" : "work between tasks");
+    return;
+  }
+  APPEND(report, "task '");
+  add_plain(report, sample->task);
+  APPEND(report, "'");
+}
+
+static void add_heading(StallReport *report, const StallFacts *facts, const char *label,
+                        bool goes_on) {
+  add_site(report, &facts->sample->site);
+  APPEND(report, "%s: ", label);
+  if (facts->is_of_short_steps)
+    APPEND(report, "many short steps");
+  else
+    add_culprit(report, facts->sample);
+  APPEND(report, "%s blocked the loop for ",
+         !goes_on                   ? ""
+         : facts->is_of_short_steps ? " have"
+                                    : " has");
+  add_duration(report, facts->duration);
+  if (goes_on) APPEND(report, " so far");
+}
+
+static void add_note(StallReport *report, const char *label, const char *words) {
   if (*words == '\0') return;
-  APPEND(text, "\n  %s: ", label);
-  add_plain(text, words);
+  APPEND(report, "\n  %s: ", label);
+  add_plain(report, words);
 }
 
-static void add_context(Text *text, const StallSample *sample) {
-  add_note(text, "called from", sample->callers);
-  add_note(text, "kept waiting", sample->waiters);
+static void add_context(StallReport *report, const StallFacts *facts) {
+  add_note(report, "called from", facts->sample->callers);
+  add_note(report, "kept waiting", facts->waiters.text);
 }
 
-static void add_details(Text *text, const StallSample *sample) {
-  APPEND(text, ", in ");
-  add_plain(text, sample->culprit);
-  add_excerpt(text, &sample->site);
-  add_context(text, sample);
-  add_note(text, "help", sample->advice);
+static void add_warning(StallReport *report, const StallFacts *facts, bool goes_on) {
+  const StallSample *sample = facts->sample;
+  add_heading(report, facts, "warning", goes_on);
+  if (facts->is_of_short_steps) {
+    APPEND(report, ", above all ");
+    add_culprit(report, sample);
+  }
+  APPEND(report, ", in ");
+  add_plain(report, sample->culprit);
+  add_excerpt(report, &sample->site);
+  add_context(report, facts);
+  add_note(report, "help",
+           facts->is_of_short_steps && sample->kind == SAMPLE_LUA
+               ? "have fewer such tasks ready at once, or move their work to lull.to_thread"
+               : sample->advice);
 }
 
-/* A line that has stalled before is news again once it has lasted twice as long as ever. */
-bool stall_log_announce(StallLog *log, const StallSample *sample, Nanoseconds duration) {
-  const SiteRecord *record = find(log, &sample->site);
+/* A place that has stalled before is news again once it has lasted twice as long as ever. */
+bool stall_log_announce(StallLog *log, const StallFacts *facts, Told told) {
+  const PlaceRecord *record = find(log, facts->sample);
   Nanoseconds longest = record != NULL ? record->longest : 0;
-  if (duration / 2 < (sample->site.line == 0 ? log->longest_unplaced : longest)) return false;
-  Text text = {""};
-  add_heading(&text, sample, "warning", "has blocked", duration);
-  APPEND(&text, " so far");
-  add_details(&text, sample);
-  report("%s", text.bytes);
+  if (facts->duration / 2 < (told == TOLD_TASK ? log->longest_unplaced : longest)) return false;
+  StallReport warning = {.text = ""};
+  add_warning(&warning, facts, true);
+  report("%s", warning.text);
   return true;
 }
 
-static void report_end(const StallSample *sample, Nanoseconds duration, Told told, bool is_new) {
-  Text text = {""};
+static void describe_end(StallReport *report, const StallFacts *facts, Told told, bool is_new) {
+  report->site = facts->sample->site;
+  report->duration = facts->duration;
+  report->blames_task = is_tasks_fault(facts->sample);
   if (is_new && told < TOLD_SITE) {
-    add_heading(&text, sample, "warning", "blocked", duration);
-    add_details(&text, sample);
-  } else {
-    add_heading(&text, sample, "note", "blocked", duration);
-    APPEND(&text, " in all");
-    if (told < TOLD_ALL) add_context(&text, sample);
+    add_warning(report, facts, false);
+    return;
   }
-  report("%s", text.bytes);
+  add_heading(report, facts, "note", false);
+  APPEND(report, " in all");
+  if (told < TOLD_ALL) add_context(report, facts);
 }
 
-void stall_log_add(StallLog *log, const StallSample *sample, Nanoseconds duration, Told told) {
-  SiteRecord *record = find(log, &sample->site);
-  if (record == NULL || told != TOLD_NOTHING) report_end(sample, duration, told, record == NULL);
+void stall_log_add(StallLog *log, const StallFacts *facts, Told told, StallReport *report) {
+  Nanoseconds duration = facts->duration;
+  PlaceRecord *record = find(log, facts->sample);
+  if (record == NULL || told != TOLD_NOTHING) describe_end(report, facts, told, record == NULL);
   if (told == TOLD_TASK && duration > log->longest_unplaced) log->longest_unplaced = duration;
-  if (record == NULL && (record = enter(log, &sample->site)) == NULL) return;
+  if (record == NULL && (record = enter(log, facts->sample)) == NULL) return;
   record->count++;
   record->total = nanoseconds_add(record->total, duration);
   if (duration > record->longest) record->longest = duration;
 }
 
-static void report_repeats(const SiteRecord *record) {
-  Text text = {""};
-  add_site(&text, &record->site);
-  APPEND(&text,
-         "note: this line held up the loop %" PRIu64 " more time%s: %" PRIu64 " in all, for ",
-         record->count - 1, record->count == 2 ? "" : "s", record->count);
-  add_duration(&text, record->total);
-  APPEND(&text, ", the longest ");
-  add_duration(&text, record->longest);
-  report("%s", text.bytes);
+static void describe_repeats(StallReport *report, const PlaceRecord *record) {
+  const Site *site = &record->sample.site;
+  report->site = *site;
+  report->duration = record->total;
+  add_site(report, site);
+  APPEND(report, "note: %s held up the loop %" PRIu64 " more time%s: %" PRIu64 " in all, for ",
+         site->line != 0 ? "this line" : record->sample.culprit, record->count - 1,
+         record->count == 2 ? "" : "s", record->count);
+  add_duration(report, record->total);
+  APPEND(report, ", the longest ");
+  add_duration(report, record->longest);
 }
 
-void stall_log_close(StallLog *log) {
-  for (SiteRecord *record; (record = log->first) != NULL; free(record)) {
+bool stall_log_take_repeats(StallLog *log, StallReport *report) {
+  *report = (StallReport){.text = ""};
+  for (PlaceRecord *record; *report->text == '\0' && (record = log->first) != NULL; free(record)) {
     log->first = record->next;
-    if (record->count > 1) report_repeats(record);
+    log->count--;
+    if (record->count > 1) describe_repeats(report, record);
   }
-  *log = (StallLog){0};
+  return *report->text != '\0';
+}
+
+void stall_report_send(Loop *loop, const StallReport *report, const Task *task) {
+  if (*report->text == '\0') return;
+  Report details = {.kind = REPORT_STALL,
+                    .task = report->blames_task ? task : NULL,
+                    .file = report->site.line != 0 ? report->site.chunk : NULL,
+                    .line = report->site.line,
+                    .duration = report->duration};
+  reports_send(NULL, loop, &details, "%s", report->text);
 }

@@ -1,16 +1,17 @@
 #include "runtime/diagnostics/stall_sample.h"
 
+#include <dlfcn.h>
 #include <lauxlib.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "runtime/base/text.h"
 #include "runtime/base/traceback.h"
-#include "runtime/scheduler/group.h"
-#include "runtime/scheduler/task.h"
 
 #define MOST_CALLERS 4
-#define MOST_NAMED_WAITERS 3
+
+/* The search for a function's name gives up on a module with more fields than this. */
+#define MOST_FIELDS 2000
 
 /* Finding a frame takes time in proportion to its level. */
 #define DEEPEST_LEVEL 100
@@ -20,14 +21,18 @@
 
 void site_find(lua_State *L, Site *site) {
   lua_Debug frame;
-  site->line = 0;
+  site->line = site->function_line = 0;
   site->chunk[0] = site->path[0] = '\0';
-  if (!traceback_find_caller(L, 0, &frame) || frame.currentline <= 0) return;
+  if (L == NULL || !traceback_find_caller(L, 0, &frame) || frame.currentline <= 0) return;
   site->line = frame.currentline;
+  site->function_line = frame.linedefined;
   memcpy(site->chunk, frame.short_src, sizeof site->chunk);
   if (*frame.source == '@' && frame.srclen <= sizeof site->path)
     memcpy(site->path, frame.source + 1, frame.srclen);
 }
+
+/* Since 5.4.4, Lua refuses every request to the collector from inside a finalizer. */
+bool stall_is_in_finalizer(lua_State *L) { return lua_gc(L, LUA_GCISRUNNING) < 0; }
 
 /* The level of the first frame of the user's code from `level` on, or -1. */
 static int find_users_level(lua_State *L, int level, lua_Debug *frame) {
@@ -41,7 +46,7 @@ static void locate(lua_State *L, StallSample *sample) {
   lua_Debug frame = {0};
   site_find(L, &sample->site);
   sample->callers[0] = '\0';
-  int level = find_users_level(L, 0, &frame);
+  int level = L != NULL ? find_users_level(L, 0, &frame) : -1;
   for (int count = 0; level >= 0;) {
     lua_Debug callee = frame;
     level = find_users_level(L, level + 1, &frame);
@@ -57,12 +62,14 @@ static void locate(lua_State *L, StallSample *sample) {
 
 void stall_sample_blame_call(lua_State *L, StallSample *sample, const BlockingCall *call) {
   locate(L, sample);
+  sample->kind = SAMPLE_CALL;
   SET(sample->culprit, "%s", call->name);
   sample->advice = call->advice;
 }
 
 void stall_sample_blame_lua(lua_State *L, StallSample *sample, bool is_loop) {
   locate(L, sample);
+  sample->kind = is_loop ? SAMPLE_LOOP : SAMPLE_LUA;
   SET(sample->culprit, "%s", is_loop ? "a Lua loop" : "Lua code");
   sample->advice = is_loop ? "call lull.sleep(0) in the loop now and then, or move the work to "
                              "lull.to_thread"
@@ -73,13 +80,15 @@ void stall_sample_blame_lua(lua_State *L, StallSample *sample, bool is_loop) {
 static void search_module(lua_State *L, int function, StallSample *sample) {
   const char *module = lua_tostring(L, -2);
   bool is_global = strcmp(module, LUA_GNAME) == 0;
-  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+  int top = lua_gettop(L), fields = 0;
+  for (lua_pushnil(L); fields++ < MOST_FIELDS && lua_next(L, -2); lua_pop(L, 1)) {
     if (lua_type(L, -2) != LUA_TSTRING || !lua_rawequal(L, -1, function)) continue;
     char name[sizeof sample->culprit];
     SET(name, "%s%s%s", is_global ? "" : module, is_global ? "" : ".", lua_tostring(L, -2));
     if (sample->culprit[0] == '\0' || strlen(name) < strlen(sample->culprit))
       SET(sample->culprit, "%s", name);
   }
+  lua_settop(L, top);
 }
 
 static void search_modules(lua_State *L, lua_Debug *frame, StallSample *sample) {
@@ -90,6 +99,21 @@ static void search_modules(lua_State *L, lua_Debug *frame, StallSample *sample) 
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
       if (lua_type(L, -2) == LUA_TSTRING && lua_istable(L, -1)) search_module(L, function, sample);
   lua_pop(L, 2);
+}
+
+/* Whether the innermost function is LuaSocket's or LuaSec's, by the file that it was loaded from.
+ */
+static bool is_in_luasocket(lua_State *L) {
+  lua_Debug frame;
+  if (!lua_checkstack(L, 1) || !lua_getstack(L, 0, &frame)) return false;
+  lua_getinfo(L, "f", &frame);
+  lua_CFunction function = lua_tocfunction(L, -1);
+  lua_pop(L, 1);
+  Dl_info owner;
+  if (function == NULL || dladdr((void *)function, &owner) == 0) return false;
+  return strstr(owner.dli_fname, "socket/core.so") != NULL ||
+         strstr(owner.dli_fname, "socket/unix.so") != NULL ||
+         strstr(owner.dli_fname, "/ssl.so") != NULL;
 }
 
 static const char *advise_on(const char *culprit) {
@@ -117,85 +141,37 @@ void stall_sample_blame_c_function(lua_State *L, StallSample *sample) {
   lua_Debug frame;
   int level = find_users_level(L, 0, &frame);
   locate(L, sample);
+  sample->kind = SAMPLE_CALL;
   sample->culprit[0] = '\0';
   lua_getstack(L, level > 0 ? level - 1 : 0, &frame);
   search_modules(L, &frame, sample);
   if (sample->culprit[0] == '\0' && lua_getinfo(L, "n", &frame) && frame.name != NULL)
     SET(sample->culprit, "the call to '%s'", frame.name);
   if (sample->culprit[0] == '\0') SET(sample->culprit, "a C function");
-  sample->advice = advise_on(sample->culprit);
+  sample->advice = is_in_luasocket(L) ? "require lull.luasocket before socket, or run with `-l "
+                                        "lull.luasocket`: LuaSocket then lets the other tasks run"
+                                      : advise_on(sample->culprit);
 }
 
-typedef struct WaiterList {
-  StallSample *sample;
-  const Task *culprit;
-  size_t count;
-  struct {
-    const Task *task;
-    const char *state;
-  } named[MOST_NAMED_WAITERS];
-} WaiterList;
-
-static void add_task(WaiterList *list, const Task *task, const char *state) {
-  if (list->count < MOST_NAMED_WAITERS) {
-    list->named[list->count].task = task;
-    list->named[list->count].state = state;
-  }
-  list->count++;
+void stall_sample_blame_finalizer(StallSample *sample) {
+  static const BlockingCall finalizer = {
+      "a __gc metamethod", "the collector runs it inside whichever task allocates; release what is "
+                           "slow to release with <close> or in a task"};
+  stall_sample_blame_call(NULL, sample, &finalizer);
+  sample->kind = SAMPLE_FINALIZER;
 }
 
-static void add_overdue(WaiterList *list, Loop *loop, Nanoseconds time) {
-  Scope *top = &loop->root->block.scope;
-  for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true)) {
-    if (scope->kind == SCOPE_TASK &&
-        timers_deadline_of(&loop->timers, &scope->task->wait.timer) < time)
-      add_task(list, scope->task, "timer overdue");
-    if (scope->kind == SCOPE_TIMEOUT &&
-        timers_deadline_of(&loop->timers, &CONTAINER_OF(scope, Block, scope)->timer) < time)
-      add_task(list, scope->task, "timeout overdue");
-  }
+void stall_sample_blame_callbacks(StallSample *sample) {
+  static const BlockingCall callbacks = {
+      "libuv's callbacks", "no task is to blame; look at how much I/O ends at once, and at any "
+                           "callbacks of a C module or a host"};
+  stall_sample_blame_call(NULL, sample, &callbacks);
+  sample->kind = SAMPLE_CALLBACKS;
 }
 
-static const char *push_name(lua_State *L, const Task *task) {
-  task_push(L, task);
-  return task_push_name(L, -1);
-}
-
-static int write_names(lua_State *L) {
-  const WaiterList *list = lua_touserdata(L, 1);
-  StallSample *sample = list->sample;
-  SET(sample->task, "%s", push_name(L, list->culprit));
-  for (size_t index = 0; index < list->count && index < MOST_NAMED_WAITERS; index++)
-    APPEND(sample->waiters, "%stask '%.80s' (%s)", index > 0 ? ", " : "",
-           push_name(L, list->named[index].task), list->named[index].state);
-  if (list->count > MOST_NAMED_WAITERS)
-    APPEND(sample->waiters, " and %zu more", list->count - MOST_NAMED_WAITERS);
-  return 0;
-}
-
-static void add_waiter(StallSample *sample, const char *waiter) {
-  APPEND(sample->waiters, "%s%s", sample->waiters[0] != '\0' ? ", " : "", waiter);
-}
-
-void stall_sample_sketch_waiters(StallSample *sample, int waiters) {
-  if (waiters & WAITER_READY) add_waiter(sample, "a task that is ready to run");
-  if (waiters & WAITER_TIMER) add_waiter(sample, "an overdue timer");
-  if (waiters & WAITER_IO) add_waiter(sample, "I/O that is ready");
-}
-
-/* Not on the running coroutine, where a call from a hook makes Lua repeat a line event. */
-void stall_sample_name_tasks(Loop *loop, StallSample *sample, int waiters, Nanoseconds time) {
-  lua_State *L = loop->scratch;
-  WaiterList list = {.sample = sample, .culprit = loop->current};
-  for (const Task *task = loop->first_ready; task != NULL; task = task->next_ready)
-    add_task(&list, task, "ready to run");
-  if (waiters & WAITER_TIMER) add_overdue(&list, loop, time);
-  SET(sample->task, "?");
-  sample->waiters[0] = '\0';
-  if (lua_checkstack(L, 2)) {
-    lua_pushcfunction(L, write_names);
-    lua_pushlightuserdata(L, &list);
-    if (lua_pcall(L, 1, 0, 0) != LUA_OK) lua_pop(L, 1);
-  }
-  stall_sample_sketch_waiters(sample, sample->waiters[0] == '\0' ? waiters : waiters & WAITER_IO);
+bool stall_sample_is_same_place(const StallSample *one, const StallSample *other) {
+  const Site *site = &one->site, *other_site = &other->site;
+  if (site->line != other_site->line) return false;
+  if (site->line == 0) return one->kind == other->kind;
+  return strcmp(site->chunk, other_site->chunk) == 0 && strcmp(site->path, other_site->path) == 0;
 }
