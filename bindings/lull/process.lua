@@ -35,6 +35,28 @@ local function collect(child, input)
   return result
 end
 
+--- How much of the end of stderr goes into the message of a failed check.
+local QUOTED_BYTES = 1000
+
+--- The last lines of `text`, or the last whole characters of one long line.
+---@param text string
+---@return string
+local function tail(text)
+  local ending = string.match(string.sub(text, -QUOTED_BYTES), "^(.*%S)") or ""
+  if #text <= QUOTED_BYTES then return ending end
+  return "..." .. (string.match(ending, "\n.*") or string.match(ending, "^[\128-\191]*(.*)"))
+end
+
+---@param program string
+---@param result { code: integer, signal: integer?, stderr: string }
+---@return string
+local function describe_exit(program, result)
+  local how = result.signal and "killed by signal " .. result.signal
+    or "exited with code " .. result.code
+  local said = tail(result.stderr)
+  return program .. ": " .. how .. (said ~= "" and ": " .. said or "")
+end
+
 function process.run(argv, options)
   local child, message, code = native.run(argv, options)
   if not child then return nil, message, code end
@@ -45,7 +67,8 @@ function process.run(argv, options)
   end)
   result, message, code = collect(child, options and options.stdin)
   if not result then return nil, message, code end
-  return result
+  if result.code == 0 or not (options and options.check) then return result end
+  return nil, describe_exit(rawget(argv, 1), result), "EXIT"
 end
 
 return process

@@ -13,13 +13,11 @@
 #include "bindings/workers/channel.h"
 #include "bindings/workers/executor.h"
 #include "runtime/base/report.h"
+#include "runtime/platform/process.h"
 #include "runtime/platform/thread.h"
 
 /* Jobs and replies have a descriptor to themselves, so a job may print what it likes. */
 #define CHANNEL 3
-
-/* The file that this process runs, even if it has been replaced since. */
-#define OWN_PROGRAM "/proc/self/exe"
 
 /* Only the command defines this function: elsewhere its address is NULL. */
 #pragma weak workers_serve_if_asked
@@ -80,12 +78,12 @@ static int launch_nearby_command(const Launch *launch, const char *file) {
 
 /* A C host is never started again, as there is no telling what it would do. */
 static int launch_any(const Launch *launch) {
-  if (workers_serve_if_asked != NULL) return launch_command(launch, OWN_PROGRAM);
+  if (workers_serve_if_asked != NULL) return launch_command(launch, process_own_program);
   bool is_shared = launch->library[0] != '\0';
   char program[PATH_MAX];
   int error = -uv_exepath(program, &(size_t){sizeof program});
   if (error != 0) return error;
-  if (is_shared && is_interpreter(program)) return launch_interpreter(launch, OWN_PROGRAM);
+  if (is_shared && is_interpreter(program)) return launch_interpreter(launch, process_own_program);
   error = is_shared ? launch_nearby_command(launch, launch->library) : ENOENT;
   for (const char *const *name = interpreters; is_shared && *name != NULL; name++)
     if (error == ENOENT) error = launch_interpreter(launch, *name);

@@ -47,10 +47,23 @@ static bool is_interpreters(const struct sigaction *action) {
          strcmp(owner.dli_fname, program_invocation_name) == 0;
 }
 
-static bool acts_by_default(int number) {
+/* The action that the signal would have if nobody listened for it. */
+static struct sigaction own_action(int number) {
   struct sigaction action = table.former[number];
-  if (table.users[number] == 0 && sigaction(number, NULL, &action) != 0) return false;
+  if (table.users[number] == 0) (void)sigaction(number, NULL, &action); /* the number is valid */
+  return action;
+}
+
+static bool acts_by_default(int number) {
+  struct sigaction action = own_action(number);
   return action.sa_handler == SIG_DFL || (number == SIGINT && is_interpreters(&action));
+}
+
+bool signals_is_ignored(int number) {
+  pthread_mutex_lock(&table.lock);
+  bool is_ignored = own_action(number).sa_handler == SIG_IGN;
+  pthread_mutex_unlock(&table.lock);
+  return is_ignored;
 }
 
 static int take(int number) {

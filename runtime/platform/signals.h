@@ -30,6 +30,9 @@ int signals_listen(SignalListener *listener);
  * is zeroed, or was forgotten. */
 void signals_forget(SignalListener *listener);
 
+/* Whether the signal would be ignored if nobody listened for it. */
+bool signals_is_ignored(int number);
+
 /* Waits until no listener of another thread is cleaning up. */
 void signals_await_cleanup(void);
 

@@ -23,6 +23,8 @@ void *operation_new(Loop *loop, const OperationKind *kind, size_t size) {
   return operation;
 }
 
+void operation_retain(Operation *operation) { atomic_fetch_add(&operation->references, 1); }
+
 void operation_release(Operation *operation) {
   if (atomic_fetch_sub(&operation->references, 1) > 1) return;
   if (operation->kind->release != NULL) operation->kind->release(operation);
@@ -32,7 +34,7 @@ void operation_release(Operation *operation) {
 
 void operation_start(Operation *operation) {
   operation->is_running = true;
-  atomic_fetch_add(&operation->references, 1);
+  operation_retain(operation);
 }
 
 void operation_complete(Operation *operation) {

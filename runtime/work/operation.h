@@ -74,7 +74,8 @@ int operation_wait(lua_State *L, Task *task, Operation *operation);
 /* Does nothing unless the operation is running and has not been cancelled before. */
 void operation_cancel(Operation *operation);
 
-/* From any thread. The work, if it is running, goes on. */
+/* From any thread. Work that is running goes on after a release. */
+void operation_retain(Operation *operation);
 void operation_release(Operation *operation);
 
 /* For whatever does the work. */

@@ -124,6 +124,7 @@ static void check_tables(lua_State *L, const char *const *known) {
 
 static Launch with_command(lua_State *L, Launch launch) {
   launch.arguments = push_arguments(L);
+  launch.culprit = launch.arguments[0];
   launch.environment = push_environment(L);
   launch.directory = lua_pushstring(L, option_text(L, OPTIONS, "cwd"));
   return launch;
@@ -137,7 +138,8 @@ Launch launch_for_spawn(lua_State *L) {
 }
 
 Launch launch_for_run(lua_State *L) {
-  check_tables(L, (const char *const[]){"stdin", "cwd", "env", NULL});
+  check_tables(L, (const char *const[]){"stdin", "cwd", "env", "check", NULL});
+  option_boolean(L, OPTIONS, "check", false); /* process.lua acts on it */
   Route input = option_push(L, OPTIONS, "stdin", LUA_TSTRING) ? ROUTE_PIPE : ROUTE_NULL;
   return with_command(L, (Launch){.routes = {input, ROUTE_PIPE, ROUTE_PIPE}});
 }

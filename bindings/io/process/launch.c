@@ -128,7 +128,6 @@ static int spawn(Launch *launch, Setting *setting) {
 int launch_program(Launch *launch) {
   Setting setting = {.directory = AT_FDCWD};
   for (int i = 0; i < STANDARD_STREAMS; i++) launch->pipes[i] = setting.pipes[i] = -1;
-  launch->culprit = launch->arguments[0];
   int error = posix_spawn_file_actions_init(&setting.actions);
   if (error != 0) return -error;
   error = posix_spawnattr_init(&setting.attributes);

@@ -15,9 +15,10 @@ local process = {}
 ---@field stdin? string The child's input. By default it has none.
 ---@field cwd? string The folder in which the child starts.
 ---@field env? table<string, string|number|false> Changes to the environment; `false` unsets.
+---@field check? boolean An exit code other than 0 gives `nil, message, "EXIT"`.
 
---- Runs a program to its end and collects its output. An exit code other than 0 is no failure.
---- Cancelling stops the child as `close` does, and waits until it has gone.
+--- Runs a program to its end and collects its output. An exit code other than 0 is no failure,
+--- unless `check` is set. Cancelling stops the child as `close` does, and waits until it has gone.
 ---@param argv (string|number)[] The program, which is looked for in `PATH`, and its arguments.
 ---@param options? lull.RunProcessOptions
 ---@return lull.RunResult? result

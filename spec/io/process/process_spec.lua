@@ -37,6 +37,22 @@ describe("process.run", function()
     assert.same({ code = 137, signal = 9, stdout = "", stderr = "" }, sh "kill -KILL $$")
   end)
 
+  it("with check, fails on a code other than 0 and quotes the end of stderr", function()
+    local function checked(line)
+      return process.run({ "sh", "-c", line }, { check = true })
+    end
+    assert.same({ code = 0, stdout = "a\n", stderr = "b\n" }, checked "echo a; echo b >&2")
+    assert.same({ nil, "sh: exited with code 3: no", "EXIT" }, { checked "echo no >&2; exit 3" })
+    assert.same({ nil, "sh: killed by signal 9", "EXIT" }, { checked "kill -KILL $$" })
+    local _, message = checked "seq 100000 >&2; exit 1"
+    assert.matches("^sh: exited with code 1: %.%.%.\n998%d%d\n.*\n100000$", message)
+    _, message = checked "yes я | head -n 2000 | tr -d '\\n' >&2; echo >&2; exit 1"
+    assert.truthy(utf8.len(message))
+    assert.equal(1, process.run({ "false" }, { check = false }).code)
+    refuses("option 'check'", process.run, { "true" }, { check = "yes" })
+    refuses("unknown option 'check'", process.spawn, { "true" }, { check = true })
+  end)
+
   it("passes each word as it is", function()
     local result = process.run { "printf", "[%s]", "a b", "$HOME", "*", "'; true", "", "я\n", 12 }
     assert.equal("[a b][$HOME][*]['; true][][я\n][12]", result.stdout)
@@ -238,10 +254,47 @@ describe("process.spawn", function()
     assert.same({ nil, "exit", 7 }, { other:close() })
   end)
 
-  it("says why there is no status when SIGCHLD is ignored", function()
-    local source = [[print(require("lull.process").spawn({ "true" }):wait())]]
-    local result = command.run { "env", "--ignore-signal=CHLD", command.lull, "-e", source }
-    assert.matches("^nil\ttrue: its status is lost: SIGCHLD is ignored.*\tECHILD\n$", result.stdout)
+  for _, program in ipairs { command.lull, "lua5.4" } do
+    it("gives a status to " .. program:match "[^/]*$" .. " when SIGCHLD is ignored", function()
+      local source = [[
+        local result = require("lull").run(require("lull.process").run, { "sh", "-c", "exit 3" })
+        print(result.code)]]
+      local result = command.run { "env", "--ignore-signal=CHLD", program, "-e", source }
+      assert.same({ code = 0, stdout = "3\n", stderr = "" }, result)
+    end)
+  end
+
+  it("runs 100 children with under 16 threads", function()
+    local result = command.script [[
+      for _ = 1, 100 do assert(require("lull.process").spawn { "sleep", "100" }) end
+      print(#require("lull.fs").list "/proc/self/task")]]
+    assert.is_true(tonumber(result.stdout) < 16, result.stdout)
+  end)
+
+  it("gives the loop turns in a burst, from one task or from many", function()
+    local started, most = 0, 0
+    local function start()
+      local _ = assert(process.spawn { "true" })
+      started = started + 1
+    end
+    local counter = lull.spawn(function()
+      while true do
+        local before = started
+        lull.sleep(0)
+        most = math.max(most, started - before)
+      end
+    end)
+    lull.group(function(group)
+      for _ = 1, 40 do
+        start()
+      end
+      for _ = 1, 40 do
+        group:spawn(start)
+      end
+    end)
+    counter:cancel()
+    assert.equal(80, started)
+    assert.is_true(most <= 16, most)
   end)
 
   it("reaps a child that nobody waits for", function()
