@@ -104,8 +104,6 @@ local function make_programs(seed, count)
       return (number + math.random(-3, 3)) % count + 1
     end
     local how = WAITS[math.random(#WAITS)]
-      8
-    )]
     local task = { how = how, holds = { near(), near() }, on = near(), other = near() }
     if task.on == number then task.how = "event" end
     tasks[number] = task
