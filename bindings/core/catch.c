@@ -2,6 +2,7 @@
  * raised, and later raise or print it as if it had never been caught. */
 #include "bindings/core/object.h"
 #include "bindings/core/openers.h"
+#include "runtime/base/error_object.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/task.h"
 
@@ -51,10 +52,22 @@ static int is_cancelled(lua_State *L) {
   return 1;
 }
 
+/* report(failure, remark), where the remark says why it is reported and not raised. */
+static int report_failure(lua_State *L) {
+  failure_print(L, 1, luaL_checkstring(L, 2));
+  return 0;
+}
+
+/* raise_closed(message) raises an error of the kind "closed". */
+static int raise_closed(lua_State *L) {
+  error_object_raise(L, "closed", "%s", luaL_checkstring(L, 1));
+}
+
 int open_failure(lua_State *L) {
   static const luaL_Reg functions[] = {{"catch", catch_failure},       {"error", get_error},
                                        {"raise", raise_again},         {"describe", describe},
-                                       {"is_cancelled", is_cancelled}, {NULL, NULL}};
+                                       {"is_cancelled", is_cancelled}, {"report", report_failure},
+                                       {"raise_closed", raise_closed}, {NULL, NULL}};
   luaL_newlibtable(L, functions);
   functions_register(L, functions);
   return 1;

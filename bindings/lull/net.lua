@@ -4,7 +4,6 @@ local check = import "check"
 local core = import "native.core"
 local lull = import "lull"
 local native = import "native.net"
-local native_tls = import "native.tls"
 
 local net = { resolve = native.resolve }
 
@@ -14,7 +13,8 @@ local HEAD_START = 0.25
 local UNIX_RETRY = 0.01
 
 local OPTIONS = { tls = "boolean or table" }
-local TLS_OPTIONS = { ca = "string", cert = "string", key = "string" }
+local LISTEN_OPTIONS = { tls = OPTIONS.tls, reuse_port = "boolean" }
+local LARGEST_DESCRIPTOR = 0x7fffffff
 
 ---@param name string
 ---@param position integer
@@ -48,33 +48,11 @@ local function check_self(name, self, expected)
 end
 
 ---@param name string
----@param options any
+---@param position integer
+---@param options {tls: any}
 ---@return lull.TlsOptions?
-local function check_tls(name, options)
-  local tls = check.options(name, 3, options, OPTIONS).tls
-  if not tls then return nil end
-  tls = check.options(name, 3, tls ~= true and tls or nil, TLS_OPTIONS)
-  for _, path in pairs(tls) do
-    check_text(name, 3, path)
-  end
-  if tls.key and not tls.cert then check.refuse(name, 3, "option 'key' needs 'cert'") end
-  return tls
-end
-
-local system_settings
-local system_lock = lull.lock()
-
---- The system's authorities are slow to read, so they are read once.
----@param tls lull.TlsOptions
----@return userdata? settings, string? message, string? code
-local function client_settings(tls)
-  if tls.ca or tls.cert then return native_tls.settings(false, tls.ca, tls.cert, tls.key) end
-  local _ <close> = system_lock:acquire()
-  local message, code
-  if not system_settings then
-    system_settings, message, code = native_tls.settings(false)
-  end
-  return system_settings, message, code
+local function check_tls(name, position, options)
+  return options.tls and import("tls").check(name, position, options.tls) or nil
 end
 
 ---@param address string
@@ -127,25 +105,18 @@ end
 
 function net.connect(host, port, options)
   check_place("connect", 1, host, port)
-  local tls = check_tls("connect", options)
-  local settings, addresses, stream, message, code
+  local tls = check_tls("connect", 3, check.options("connect", 3, options, OPTIONS))
+  local context, addresses, stream, message, code
   if tls then
-    settings, message, code = client_settings(tls)
-    if not settings then return nil, message, code end
+    context, message, code = import("tls").client(tls)
+    if not context then return nil, message, code end
   end
-  -- The collector cannot see how large settings are, so they are not left to it.
-  local _ <close> = settings ~= system_settings and settings
   addresses, message, code = net.resolve(host)
   if not addresses then return nil, message, code end
   stream, message, code = connect_to_any(addresses, port, host)
   if not stream then return nil, message, code end
-  if not tls then return stream end
-  -- A certificate names neither the root's dot nor an interface.
-  return native_tls.connect(
-    settings,
-    host:match "^(.+)%.$" or host:match "^(.*:.*)%%" or host,
-    stream
-  )
+  if not context then return stream end
+  return import("tls").connect(stream, context, host)
 end
 
 function net.connect_unix(path)
@@ -159,20 +130,39 @@ function net.connect_unix(path)
   end
 end
 
+--- What a listener does with each new stream, for the option `tls`: a function, or nil.
+---@param name string
+---@param position integer
+---@param options {tls: any}
+---@return function? prepare, string? message, string? code
+local function preparation(name, position, options)
+  local tls = check_tls(name, position, options)
+  if not tls then return nil end
+  if not tls.cert then check.refuse(name, position, "option 'tls' needs 'cert' and 'key'") end
+  core.check_can_wait(name)
+  return import("tls").acceptor(tls)
+end
+
 function net.listen(host, port, options)
   check_place("listen", 1, host, port)
-  local tls = check_tls("listen", options)
-  if tls and not tls.cert then check.refuse("listen", 3, "option 'tls' needs 'cert' and 'key'") end
-  local settings, address, message, code
-  if tls then
-    settings, message, code = native_tls.settings(true, tls.ca, tls.cert, tls.key)
-    if not settings then return nil, message, code end
-  end
+  options = check.options("listen", 3, options, LISTEN_OPTIONS)
+  local prepare, message, code = preparation("listen", 3, options)
+  if message then return nil, message, code end
+  local address
   address, message, code = one_address(host, false)
   if not address then return nil, message, code end
-  return native.listen(address, port, settings and function(stream)
-    return native_tls.accept(settings, stream)
-  end)
+  return native.listen(address, port, prepare, options.reuse_port)
+end
+
+function net.listen_descriptor(descriptor, options)
+  check.argument("listen_descriptor", 1, descriptor, "integer")
+  if descriptor < 0 or descriptor > LARGEST_DESCRIPTOR then
+    check.refuse("listen_descriptor", 1, "number of a descriptor expected, got %d", descriptor)
+  end
+  options = check.options("listen_descriptor", 2, options, OPTIONS)
+  local prepare, message, code = preparation("listen_descriptor", 2, options)
+  if message then return nil, message, code end
+  return native.listen_descriptor(descriptor, prepare)
 end
 
 function net.listen_unix(path)
@@ -185,6 +175,29 @@ function native.listener_methods:serve(handler, options)
   check.argument("serve", 1, handler, "function")
   core.check_can_wait "serve"
   return import("serve").run(self, handler, options)
+end
+
+--- The host to which the stream was connected, as its user named it.
+---@param stream lull.Stream
+---@return string
+local function host_of(stream)
+  local host, port = stream:peer()
+  if not port then check.refuse("start_tls", 1, "option 'host' is needed on a Unix socket") end
+  local name = native.name(stream)
+  return name:match "^%[(.*)%]:%d+$" or name:match "^(.*):%d+$" or host --[[@as string]]
+end
+
+function native.stream_methods:start_tls(given)
+  check_self("start_tls", self, "lull.Stream")
+  local options = {}
+  for key, value in pairs(import("tls").check_start(given)) do
+    options[key] = value
+  end
+  core.check_can_wait "start_tls"
+  local is_socket, message, code = self:peer()
+  if not is_socket then return nil, message, code end
+  if not (options.server or options.host) then options.host = host_of(self) end
+  return import("tls").start(self, options)
 end
 
 ---@type table<lull.Udp, boolean>

@@ -25,5 +25,6 @@ return {
   retry = load_on_call("retry", "retry"),
   every = load_on_call("pacing", "every"),
   rate_limit = load_on_call("pacing", "rate_limit"),
+  connection_pool = load_on_call("connection_pool", "connection_pool"),
   batches = load_on_call("batches", "batches"),
 }

@@ -27,7 +27,7 @@ end
 local Pending = {
   __close = function(pending)
     if pending.is_taken then return end
-    native.report_failure(pending.failure, "its connection was closed, and the server goes on")
+    failure.report(pending.failure, "its connection was closed, and the server goes on")
   end,
 }
 
@@ -37,7 +37,7 @@ local Pending = {
 local function after_on_error(pending, returned, ...)
   pending.is_taken = returned
   if returned then return ... end
-  native.report_failure(..., "it came from on_error, and the server goes on")
+  failure.report(..., "it came from on_error, and the server goes on")
 end
 
 ---@param on_error function?

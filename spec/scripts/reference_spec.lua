@@ -15,6 +15,9 @@ local samples = {
   ["lull.Queue"] = lull.queue,
   ["lull.Task"] = lull.current,
   ["lull.TaskLocal"] = lull.task_local,
+  ["lull.ConnectionPool"] = function()
+    return lull.connection_pool { open = print }
+  end,
   ["lull.Database"] = function()
     return require("lull.sqlite").open ":memory:"
   end,

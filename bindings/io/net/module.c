@@ -5,19 +5,12 @@
 #include "bindings/io/net/listener.h"
 #include "bindings/io/net/system.h"
 #include "bindings/io/net/udp.h"
-#include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/reports.h"
 
 static int resolve(lua_State *L) {
   argument_text(L, 1);
   wait_check(L);
   return network_of(L)->resolve(L);
-}
-
-/* report_failure(failure, remark), for a failure from "native.failure". */
-static int report_failure(lua_State *L) {
-  failure_print(L, 1, argument_text(L, 2));
-  return 0;
 }
 
 static int warn(lua_State *L) {
@@ -46,7 +39,6 @@ int open_net(lua_State *L) {
                                        {"udp", udp_open},
                                        {"send", udp_send},
                                        {"count_server", listener_count_server},
-                                       {"report_failure", report_failure},
                                        {"warn", warn},
                                        {"name", name_of_stream},
                                        {"close_at_once", close_at_once},
@@ -55,6 +47,8 @@ int open_net(lua_State *L) {
   functions_register(L, functions);
   object_push_methods(L, &listener_type);
   lua_setfield(L, -2, "listener_methods");
+  object_push_methods(L, &stream_type);
+  lua_setfield(L, -2, "stream_methods");
   object_push_methods(L, &udp_type);
   lua_setfield(L, -2, "udp_methods");
   return 1;

@@ -1,11 +1,10 @@
-/* Looking up names. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "bindings/core/arguments.h"
 #include "bindings/io/io_error.h"
 #include "bindings/io/net/address.h"
-#include "bindings/io/net/net.h"
+#include "bindings/io/net/resolve.h"
 #include "runtime/work/blocking.h"
 
 /* DNS has no longer name, and libuv 1.44 would cut one short and look up what is left. */

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "bindings/io/net/linger.h"
-#include "bindings/io/net/net.h"
+#include "bindings/io/net/resolve.h"
 #include "bindings/io/net/socket_file.h"
 #include "runtime/platform/sockets.h"
 #include "runtime/scheduler/loop.h"

@@ -1,16 +1,27 @@
-/* TLS, as a transport that lies over a stream's own. */
+/* What a TLS connection trusts and shows, as other modules see it. bindings/lull/trust.lua makes a
+ * context from a user's options, and is the one place that says what those mean. */
 #ifndef LULL_BINDINGS_IO_TLS_TLS_H
 #define LULL_BINDINGS_IO_TLS_TLS_H
 
-#include "bindings/io/stream/stream.h"
+#include <lua.h>
+#include <stdbool.h>
+#include <stdint.h>
 
-/* tls_settings(is_server, ca, cert, key), with paths or nil, reads the files off the loop and gives
- * settings that any number of connections can share. */
-int tls_load(lua_State *L);
+/* It never changes, and any number of connections can share it. */
+typedef struct TlsContext TlsContext;
 
-/* Puts TLS with the settings at `index` over a fresh stream: as the client of `host`, or as a
- * server if that is NULL. The handshake is part of the first flush, read or write. Returns 0, or a
- * libuv error with the stream closed. */
-int tls_start(lua_State *L, int index, Stream *stream, const char *host);
+/* The context at `index`, or a "bad argument" error. It lasts as long as that value, or until it is
+ * released as often as it was retained. All of this is for the loop's thread. */
+TlsContext *tls_context_check(lua_State *L, int index);
+void tls_context_retain(TlsContext *context);
+void tls_context_release(TlsContext *context);
+
+/* A number that no other context has. A connection made under one may not serve another. */
+uint64_t tls_context_id(const TlsContext *context);
+
+/* Gives another library's SSL_CTX the context's authorities, minimum version and certificate. Any
+ * authorities that the library loads itself, before or after, do not count. False if that failed.
+ */
+bool tls_context_apply(const TlsContext *context, void *ssl_context);
 
 #endif

@@ -1,16 +1,17 @@
 /* OpenSSL reads from one memory BIO and writes to another; this moves the bytes between those and
  * the transport below. No more is encrypted while some ciphertext is unsent, which bounds both. */
-#include "bindings/core/library.h"
-#include "bindings/io/tls/tls.h"
+#include "bindings/io/tls/transport.h"
 
 #ifdef LULL_HAVE_OPENSSL
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "bindings/io/net/address.h"
-#include "bindings/io/tls/library.h"
 
 #define RECORD_SIZE ((size_t)SSL3_RT_MAX_PLAIN_LENGTH)
 
@@ -31,6 +32,9 @@ typedef struct Tls {
   int error; /* after which the session may not be used */
   unsigned long cause;
   char explanation[160];
+  bool verifies, has_folders;
+  unsigned protocols_size;
+  unsigned char protocols[]; /* as in TlsRole */
 } Tls;
 
 static const char *certificate_fault(long verdict) {
@@ -47,7 +51,7 @@ static const char *tls_explain(Transport *transport, int error, const char **cod
   Tls *tls = (Tls *)transport;
   const OpenSsl *openssl = tls->openssl;
   if (error != UV_EPROTO) return NULL;
-  long verdict = openssl->SSL_get_verify_result(tls->session);
+  long verdict = tls->verifies ? openssl->SSL_get_verify_result(tls->session) : X509_V_OK;
   *code = verdict != X509_V_OK ? IO_ERROR_CERTIFICATE : IO_ERROR_TLS;
   if (verdict != X509_V_OK) {
     (void)snprintf(tls->explanation, sizeof tls->explanation, "the peer's certificate %s (%s)",
@@ -104,7 +108,7 @@ static int fail(Tls *tls) {
   tls->cause = tls->openssl->ERR_get_error();
   tls->openssl->ERR_clear_error();
   (void)send_outgoing(tls);
-  return tls->error = UV_EPROTO;
+  return tls->error = tls_is_out_of_memory(tls->cause) ? UV_ENOMEM : UV_EPROTO;
 }
 
 /* Many peers close without saying so first, which counts as the end of input between records. */
@@ -125,6 +129,19 @@ static int feed(Tls *tls, int result) {
   return status;
 }
 
+/* OpenSSL opens the file of an authority in a folder when it needs it. If no descriptor is left for
+ * that, it only says that the authority is unknown. Sets errno if so. */
+static bool lacked_descriptor(const Tls *tls) {
+  long verdict = tls->openssl->SSL_get_verify_result(tls->session);
+  bool is_unknown = verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+                    verdict == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
+                    verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN;
+  if (!is_unknown || !tls->has_folders) return false;
+  int probe = open("/", O_RDONLY | O_CLOEXEC);
+  if (probe >= 0) close(probe);
+  return probe < 0 && (errno == EMFILE || errno == ENFILE);
+}
+
 /* Begins every use of the session. Others on this thread may have left errors in OpenSSL's queue,
  * which SSL_get_error would take for ours. */
 static int establish(Tls *tls) {
@@ -133,6 +150,7 @@ static int establish(Tls *tls) {
   while (!tls->is_established) {
     int result = tls->openssl->SSL_do_handshake(tls->session);
     int status = result == 1 ? 0 : feed(tls, result);
+    if (status == UV_EPROTO && lacked_descriptor(tls)) status = tls->error = -errno;
     if (status < 0) return status;
     tls->is_established = result == 1;
   }
@@ -237,49 +255,82 @@ static const TransportKind tls_kind = {.read = tls_read,
                                        .explain = tls_explain,
                                        .find_loss = tls_find_loss};
 
-/* SSL_set1_host takes addresses too, but those may not be sent as the server's name. */
+/* Starting. */
+
+/* A server that has protocols, none of which its client offers, refuses it (RFC 7301). */
+int tls_choose_protocol(SSL *session, const unsigned char **choice, unsigned char *choice_size,
+                        const unsigned char *offer, unsigned offer_size, void *data) {
+  const OpenSsl *openssl = data;
+  const Tls *tls = openssl->SSL_get_ex_data(session, 0);
+  if (tls->protocols_size == 0) return SSL_TLSEXT_ERR_NOACK;
+  int result = openssl->SSL_select_next_proto((unsigned char **)choice, choice_size, tls->protocols,
+                                              tls->protocols_size, offer, offer_size);
+  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
 static bool expect_host(const OpenSsl *openssl, SSL *session, const char *host) {
-  Address address;
-  openssl->SSL_set_connect_state(session);
   openssl->SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  if (*host == '\0' || openssl->SSL_set1_host(session, host) != 1) return false;
-  return address_parse(&address, host, 0) ||
+  /* OpenSSL would take an empty name for any, and one with a dot in front for any below it. */
+  return host != NULL && *host != '\0' && *host != '.' &&
+         openssl->SSL_set1_host(session, host) == 1;
+}
+
+/* An address may not be sent as the server's name. */
+static bool tell_host(const OpenSsl *openssl, SSL *session, const char *host) {
+  Address address;
+  return host == NULL || address_parse(&address, host, 0) ||
          openssl->SSL_ctrl(session, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
                            (void *)host) == 1;
 }
 
-static bool open_session(Tls *tls, SSL_CTX *context, const char *host) {
+static int become_client(Tls *tls, const TlsRole *role) {
+  const OpenSsl *openssl = tls->openssl;
+  openssl->SSL_set_connect_state(tls->session);
+  if (role->verify == VERIFY_HOST && !expect_host(openssl, tls->session, role->host))
+    return UV_EINVAL;
+  if (!tell_host(openssl, tls->session, role->host)) return UV_EINVAL;
+  if (tls->protocols_size == 0) return 0;
+  int failed = openssl->SSL_set_alpn_protos(tls->session, tls->protocols, tls->protocols_size);
+  return failed ? UV_ENOMEM : 0;
+}
+
+static int open_session(Tls *tls, SSL_CTX *context, const TlsRole *role) {
   const OpenSsl *openssl = tls->openssl;
   tls->session = openssl->SSL_new(context);
-  if (tls->session == NULL) return false;
+  if (tls->session == NULL) return UV_ENOMEM;
   openssl->SSL_set0_rbio(tls->session, tls->incoming = new_bio(openssl));
   openssl->SSL_set0_wbio(tls->session, tls->outgoing = new_bio(openssl));
-  if (host == NULL) openssl->SSL_set_accept_state(tls->session);
-  return tls->incoming != NULL && tls->outgoing != NULL &&
-         (host == NULL || expect_host(openssl, tls->session, host));
+  if (tls->incoming == NULL || tls->outgoing == NULL) return UV_ENOMEM;
+  int mode = tls->verifies ? SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT : SSL_VERIFY_NONE;
+  openssl->SSL_set_verify(tls->session, mode, NULL);
+  if (!role->is_server) return become_client(tls, role);
+  openssl->SSL_set_accept_state(tls->session);
+  return openssl->SSL_set_ex_data(tls->session, 0, tls) == 1 ? 0 : UV_ENOMEM;
 }
 
-int tls_start(lua_State *L, int index, Stream *stream, const char *host) {
-  const TlsSettings *settings = object_check(L, index, &tls_settings_type);
-  if (stream->is_closed) return IO_ERROR_CLOSED;
-  Tls *tls = malloc(sizeof *tls);
-  if (tls != NULL) {
-    *tls = (Tls){.below = stream->transport, .openssl = settings->openssl};
-    if (open_session(tls, settings->context, host)) {
-      stream_attach(stream, &tls->transport, &tls_kind);
-      return 0;
-    }
+int tls_start(Stream *stream, const TlsContext *context, const TlsRole *role) {
+  Tls *tls = calloc(1, sizeof *tls + role->protocols_size);
+  if (tls == NULL) return UV_ENOMEM;
+  tls->below = stream->transport;
+  tls->openssl = context->openssl;
+  tls->verifies = role->verify != VERIFY_NOTHING;
+  tls->has_folders = context->has_folders;
+  tls->protocols_size = (unsigned)role->protocols_size;
+  memcpy(tls->protocols, role->protocols, role->protocols_size);
+  int status = open_session(tls, context->ssl, role);
+  if (status < 0) {
+    tls->openssl->ERR_clear_error();
     free_tls(tls);
+    return status;
   }
-  stream_close(stream, true);
-  return UV_ENOMEM;
+  stream_attach(stream, &tls->transport, &tls_kind);
+  stream->exchange = NOTHING_WRITTEN;
+  return 0;
 }
 
-#else
-
-int tls_start(lua_State *L, int index, Stream *stream, const char *host) {
-  (void)index, (void)stream, (void)host;
-  library_left_out(L, "TLS", "libssl-dev");
+SSL *tls_session_of(const Stream *stream) {
+  if (stream->is_closed || stream->transport->kind != &tls_kind) return NULL;
+  return ((Tls *)stream->transport)->session;
 }
 
 #endif

@@ -23,11 +23,20 @@ function net.connect(host, port, options) end
 --- Listens for TCP connections.
 ---@param host string An address of this machine, or a name for one. `"0.0.0.0"` is all of IPv4, and `"::"` all of both families.
 ---@param port integer With 0, the system picks one.
----@param options? {tls?: lull.TlsOptions}
+---@param options? {tls?: lull.TlsOptions, reuse_port?: boolean} With `reuse_port`, several processes listen on one port and share its connections.
 ---@return lull.Listener? listener
 ---@return string? message
 ---@return string? code Such as `"EADDRINUSE"`.
 function net.listen(host, port, options) end
+
+--- Takes over a TCP or Unix socket that the process was given and that is listening already, as
+--- under systemd's socket activation. Closing the listener closes the descriptor.
+---@param descriptor integer
+---@param options? {tls?: lull.TlsOptions}
+---@return lull.Listener? listener
+---@return string? message
+---@return string? code `"EBADF"`, `"ENOTSOCK"`, `"EINVAL"` if it is not listening, or `"EBUSY"` if a listener has it.
+function net.listen_descriptor(descriptor, options) end
 
 --- Connects to a Unix socket.
 ---@param path string

@@ -66,6 +66,19 @@ function Stream:close() end
 ---@return true
 function Stream:abort() end
 
+---@class lull.StartTlsOptions: lull.TlsOptions
+---@field host? string The name that the server's certificate must have. The default is the host that was connected to.
+---@field server? boolean Makes this side the server, which needs `cert`.
+---@field alpn? string[] The names of the protocols that this side speaks, the best first.
+
+--- Puts TLS over an open connection of `lull.net`, and verifies the server. Plain bytes that have come
+--- and are unread make it fail. If the handshake fails or is cancelled, the stream is closed.
+---@param options? lull.StartTlsOptions
+---@return lull.Stream? stream The same stream.
+---@return string? protocol The one that ALPN chose, if any; or, after a failure, the message.
+---@return string? code `"ECERT"` for a refused certificate, and `"ETLS"` for other failures of TLS.
+function Stream:start_tls(options) end
+
 --- Moves the position in a file, as `file:seek` does in Lua.
 ---@param whence? "set"|"cur"|"end" What `offset` counts from. The default is `"cur"`.
 ---@param offset? integer The default is 0.

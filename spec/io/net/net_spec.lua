@@ -175,6 +175,43 @@ connection.sendall(connection.makefile("rb").read().upper())]]
       assert.equal(port, listener.port)
     end)
 
+    it("shares its port with others that ask for that", function()
+      local first <close> = listen { reuse_port = true }
+      fails("EADDRINUSE", HOST, net.listen(HOST, first.port))
+      local second <close> = assert(net.listen(HOST, first.port, { reuse_port = true }))
+      local served = {}
+      for _ = 1, 40 do
+        local _ <close> = connect(first.port)
+        local listener, stream = lull.select(first, second)
+        served[listener] = stream:close()
+      end
+      assert.is_true(served[first] and served[second])
+    end)
+
+    it("can be made of an inherited descriptor, if that is listening", function()
+      local peer <close> = sockets.python(
+        [[
+import subprocess
+listener, unbound = socket.create_server(("127.0.0.1", 0)), socket.socket()
+print(listener.getsockname()[1])
+numbers = (listener.fileno(), unbound.fileno())
+subprocess.run([sys.argv[1], "-e", sys.argv[2] % numbers], pass_fds=numbers)]],
+        command.lull,
+        [[
+          local net, given, unbound = require "lull.net", %d, %d
+          local listener = assert(net.listen_descriptor(given))
+          local stream <close> = assert(listener:accept())
+          stream:write(listener.port)
+          for _, number in ipairs { given, unbound, 1, 999 } do
+            stream:write(" ", (select(3, net.listen_descriptor(number))))
+          end]]
+      )
+      local port = peer.stdout:read_line()
+      local stream <close> = connect(tonumber(port))
+      assert.equal(port .. " EBUSY EINVAL ENOTSOCK EBADF", stream:read_all())
+      refuses("bad argument #1 to 'listen_descriptor'", net.listen_descriptor, -1)
+    end)
+
     it("loses no connection to a cancelled accept", function()
       local listener <close> = listen()
       cancel(listener.accept, listener)

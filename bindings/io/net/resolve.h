@@ -1,5 +1,6 @@
-#ifndef LULL_BINDINGS_IO_NET_NET_H
-#define LULL_BINDINGS_IO_NET_NET_H
+/* Looking up names. */
+#ifndef LULL_BINDINGS_IO_NET_RESOLVE_H
+#define LULL_BINDINGS_IO_NET_RESOLVE_H
 
 #include <lua.h>
 
