@@ -15,6 +15,7 @@ spec_needs=(
   'lua-busted         program busted'
   'lua-filesystem     module  lfs'
   'lua-lpeg           module  lpeg'
+  'lua-luaossl        module  openssl.hmac'
   'curl               program curl'
   'locales            file    /usr/share/i18n/charmaps'
   'netbase            file    /etc/hosts'
@@ -26,6 +27,24 @@ spec_needs=(
   'python3-websockets package python3-websockets'
   'sqlite3            program sqlite3'
   'tmux               program tmux'
+)
+
+# Debian has promtool only in prometheus, and installing that would start its service.
+provide_promtool() {
+  PATH=$PATH:$tools/promtool
+  if has_program promtool; then return; fi
+  has_program apt-get || die "install Prometheus' promtool, and try again"
+  unpack_promtool || { as_root apt-get update -qq && unpack_promtool; } ||
+    die "could not fetch promtool"
+}
+
+unpack_promtool() (
+  mkdir -p "$tools/promtool"
+  download=$(mktemp -d -p "$tools")
+  trap 'rm -rf "$download"' EXIT
+  say "unpacking promtool into $tools/promtool"
+  cd "$download" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus &&
+    dpkg-deb --extract ./*.deb files && mv files/usr/bin/promtool "$tools/promtool"
 )
 
 use_sanitizers() {
@@ -126,6 +145,7 @@ summarize() {
 main() {
   local argument arguments=()
   provide "${build_needs[@]}" "${spec_needs[@]}"
+  provide_promtool
   # shellcheck disable=SC2119
   build_lull
 

@@ -23,6 +23,7 @@ static const char check[] =
     "local router = http.router { ['GET /a/{x}/b'] = params, ['/a/{x...}'] = params }\n"
     "local multipart, urlencoded = 'multipart/form-data;', 'application/x-www-form-urlencoded'\n"
     "local part = '--B\\r\\ncontent-disposition: form-data; name=x\\r\\n\\r\\n'\n"
+    "debug.sethook(count_line, 'l')\n"
     "return function(text)\n"
     "  local escaped, first, rest = http.escape(text), text:match '^([^\\n]*)\\n?(.*)'\n"
     "  form(multipart .. first, rest)\n"
@@ -42,11 +43,23 @@ static const char check[] =
     "  assert(ok or err:find 'bad argument', err)\n"
     "end";
 
+/* libFuzzer cannot see which Lua code runs, so a line hook tells it. */
+__attribute__((used, section("__libfuzzer_extra_counters"))) static uint8_t steps[1 << 14];
+
+static int count_line(lua_State *L) {
+  static size_t previous;
+  size_t line = (size_t)lua_tointeger(L, 2);
+  steps[(previous * 251 + line) % sizeof steps]++;
+  previous = line;
+  return 0;
+}
+
 static lua_State *open_state(void) {
   lua_State *L = luaL_newstate();
   if (L == NULL) abort();
   luaL_openlibs(L);
   luaL_requiref(L, "lull", luaopen_lull, false);
+  lua_register(L, "count_line", count_line);
   if (luaL_dostring(L, check)) abort();
   return L;
 }
@@ -56,7 +69,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (L == NULL) L = open_state();
   lua_pushvalue(L, -1);
   lua_pushlstring(L, (const char *)data, size);
-  if (lua_pcall(L, 1, 0, 0) == LUA_OK) return 0;
+  int status = lua_pcall(L, 1, 0, 0);
+  lua_gc(L, LUA_GCCOLLECT); /* garbage would make libFuzzer look for a leak after each input */
+  if (status == LUA_OK) return 0;
   (void)fprintf(stderr, "%s\n", lua_tostring(L, -1));
   abort();
 }

@@ -412,6 +412,19 @@ describe("request:json", function()
   end)
 end)
 
+describe("a request", function()
+  it("can be given to a worker", function()
+    local server <close> = serve(function(request)
+      assert(request.gone)
+      return 200,
+        lull.to_thread(function(copy)
+          return copy.body .. tostring(copy.gone)
+        end, request)
+    end)
+    assert.equal("anil", select(2, ask(server, post "a")))
+  end)
+end)
+
 describe("the option on_error", function()
   local function run_with(on_error)
     local source = [[
