@@ -186,7 +186,10 @@ static int start_watching(SignalWatcher *watcher, uv_loop_t *uv, const sigset_t 
   }
   *writer = (SignalWriter){{.receive = on_signal, .wanted = *wanted}, ends[1]};
   error = uv_translate_sys_error(signals_listen(&writer->listener));
-  if (error != 0) stop_watching(watcher);
+  if (error != 0)
+    stop_watching(watcher);
+  else
+    (void)pthread_sigmask(SIG_UNBLOCK, wanted, NULL); /* the launcher may have blocked them */
   return error;
 }
 

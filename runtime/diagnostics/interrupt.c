@@ -6,6 +6,7 @@
 
 #include "runtime/base/traceback.h"
 #include "runtime/diagnostics/dump.h"
+#include "runtime/platform/ending.h"
 #include "runtime/platform/thread.h"
 #include "runtime/scheduler/group.h"
 #include "runtime/scheduler/instrument.h"
@@ -23,6 +24,10 @@
 /* After a second signal, how long the loop's thread has to begin exiting, and to finish. */
 #define ANSWER_TIME (100 * MILLISECOND)
 #define EXIT_TIME SECOND
+
+/* SIGHUP and SIGPIPE come again by themselves: from the shell, or at each write. So they count as a
+ * second signal only when the cleanup has taken this long. */
+#define REPEAT_TIME (10 * SECOND)
 
 /* A task that has been given its cancellation this often is taken to be swallowing it. */
 #define MOST_RAISES 8
@@ -63,6 +68,8 @@ static int status_of(int signal) { return 128 + signal; }
 
 /* A parent such as timeout(1) signals its child, and then the whole group that it leads. */
 static bool is_duplicate(const Interrupt *interrupt, const siginfo_t *signal, Nanoseconds now) {
+  if (signal->si_signo == SIGHUP || signal->si_signo == SIGPIPE)
+    return now - interrupt->exit_time < REPEAT_TIME;
   return signal->si_signo == interrupt->exit_signal && signal->si_code == SI_USER &&
          signal->si_pid == getppid() && signal->si_pid == getpgrp() &&
          now - interrupt->exit_time < 50 * MILLISECOND;
@@ -76,6 +83,7 @@ static bool note_stop(Interrupt *interrupt, const siginfo_t *signal) {
            now - first >= GRACE;
   if (!atomic_compare_exchange_strong(&interrupt->exit_time, &first, now))
     return !is_duplicate(interrupt, signal, now);
+  ending_note_signal(signal);
   interrupt->exit_signal = signal->si_signo;
   interrupt->listener.is_cleaning_up = true;
   return false;
@@ -84,10 +92,16 @@ static bool note_stop(Interrupt *interrupt, const siginfo_t *signal) {
 static void on_signal(SignalListener *listener, const siginfo_t *signal) {
   Interrupt *interrupt = CONTAINER_OF(listener, Interrupt, listener);
   int number = signal->si_signo;
-  if (number == SIGUSR1)
+  if (number == SIGUSR1) {
     interrupt->wants_dump = interrupt->is_dump_new = true;
-  else if (note_stop(interrupt, signal) && atomic_exchange(&interrupt->second_signal, number) != 0)
-    _exit(status_of(number)); /* a third: even the watchdog is stuck */
+  } else if (note_stop(interrupt, signal)) {
+    ending_note_signal(signal);
+    int none = 0;
+    /* A third means that even the watchdog is stuck, unless it has come of a write. */
+    if (!atomic_compare_exchange_strong(&interrupt->second_signal, &none, number) &&
+        number != SIGPIPE)
+      ending_exit(status_of(number));
+  }
   instrument_ask_attention(interrupt->instrument.loop);
   inbox_wake_loop(interrupt->instrument.loop->inbox);
   watchdog_wake(interrupt->watchdog);
@@ -277,7 +291,7 @@ static _Noreturn void exit_without_loop(const Interrupt *interrupt) {
   if (hook != NULL) hook->run(hook);
   struct pollfd output = {.fd = STDOUT_FILENO, .events = POLLOUT};
   if (poll(&output, 1, 0) == 1 && ftrylockfile(stdout) == 0) (void)fflush(stdout);
-  _exit(status_of(interrupt->second_signal));
+  ending_exit(status_of(interrupt->second_signal));
 }
 
 static void force_exit(Interrupt *interrupt, Nanoseconds now) {
@@ -329,6 +343,7 @@ static void on_stop(Instrument *instrument, Task *none) {
   if (interrupt->exit_signal == 0) return;
   loop_request_exit(instrument->loop, status_of(interrupt->exit_signal), false);
   signals_await_cleanup();
+  ending_prepare();
 }
 
 static const InstrumentKind interrupt_kind = {
@@ -351,6 +366,8 @@ void interrupt_attach(lua_State *L, Loop *loop, Watchdog *watchdog) {
   sigemptyset(&listener->wanted);
   sigaddset(&listener->wanted, SIGINT);
   sigaddset(&listener->wanted, SIGTERM);
+  sigaddset(&listener->wanted, SIGHUP);
+  sigaddset(&listener->wanted, SIGPIPE);
   sigaddset(&listener->wanted, SIGUSR1);
   watchdog_check_start(L, signals_listen(listener));
   watchdog_add(watchdog, &interrupt->check);

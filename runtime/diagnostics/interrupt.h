@@ -1,5 +1,6 @@
-/* What SIGINT, SIGTERM and SIGUSR1 do to a running loop. The handler only takes note. The loop's
- * thread acts on the note between steps, or from the Lua hook if the watchdog finds it held. */
+/* What SIGINT, SIGTERM, SIGHUP, SIGPIPE and SIGUSR1 do to a running loop. The handler only takes
+ * note. The loop's thread acts on the note between steps, or from the Lua hook if the watchdog
+ * finds it held. */
 #ifndef LULL_RUNTIME_DIAGNOSTICS_INTERRUPT_H
 #define LULL_RUNTIME_DIAGNOSTICS_INTERRUPT_H
 

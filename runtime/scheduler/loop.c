@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/base/traceback.h"
+#include "runtime/platform/ending.h"
 #include "runtime/scheduler/instrument.h"
 
 static const char loop_key = 0;
@@ -117,10 +118,20 @@ static int fill_standard_descriptors(void) {
   return 0;
 }
 
+/* libuv aborts if its first loop cannot have a pipe for signals, so the room is tried first. */
+static int check_free_descriptors(void) {
+  int spares[4], count = 0;
+  while (count < 4 && (spares[count] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0) count++;
+  int error = count < 4 ? uv_translate_sys_error(errno) : 0;
+  while (count > 0) close(spares[--count]);
+  return error;
+}
+
 uv_loop_t *loop_open_io(lua_State *L, Loop *loop) {
   if (loop->is_closed) raise_misuse(L, "lull cannot be used while its Lua state is closing");
   if (loop->uv != NULL) return loop->uv;
   int error = fill_standard_descriptors();
+  if (error == 0) error = check_free_descriptors();
   if (error == 0) error = uv_loop_init(&loop->own_uv);
   if (error == 0 && (error = open_handles(loop, &loop->own_uv)) != 0) close_uv(&loop->own_uv);
   if (error != 0) raise_misuse(L, "cannot open the event loop: %s", uv_strerror(error));
@@ -145,8 +156,8 @@ void loop_run_exit_hooks(Loop *loop) {
   instruments_announce(loop, EVENT_EXIT, NULL);
 }
 
-/* exit() would join libuv's threads, which may be stuck on a file. */
+/* exit() would run handlers that tear down what other threads are still using. */
 void loop_exit_now(int status) {
   (void)fcloseall(); /* as exit() does; fflush would wait for a file that a thread is reading */
-  _exit(status);
+  ending_exit(status);
 }

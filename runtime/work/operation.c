@@ -70,8 +70,9 @@ static const WaitKind task_end_kind = {.observe = on_task_end};
 
 static int disown_all(lua_State *L) {
   List *owned = lua_touserdata(L, 1);
-  while (!list_is_empty(owned)) {
-    Operation *operation = CONTAINER_OF(owned->next, Operation, owned);
+  for (Link *link = owned->next, *next; link != owned; link = next) {
+    next = link->next;
+    Operation *operation = CONTAINER_OF(link, Operation, owned);
     const Clause *waiter = wait_first(&operation->waiters);
     if (waiter != NULL)
       wait_cancel(waiter->task);

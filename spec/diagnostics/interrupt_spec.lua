@@ -1,5 +1,6 @@
 local command = require "spec.support.command"
 local live = require "spec.support.live"
+local workers = require "spec.support.workers"
 
 local CLEANUP = [[
   local _ <close> = lull.defer(function() lull.sleep(0.01) print "cleaned" end) ]]
@@ -120,7 +121,12 @@ describe("a signal", function()
     local child <close> = live.start(CLEANUP .. [[
       print(io.open "/proc/self/stat":read "a":match "%) %a (%d+)")
       lull.sleep(math.huge)]])
-    assert(os.execute("kill -TERM " .. child:expect "^%d+$"))
+    local timeout = child:expect "^%d+$"
+    -- Until timeout(1) is back from its fork and asleep, it would die without passing the signal on.
+    workers.poll(function()
+      return workers.state_of(timeout) == "S"
+    end)
+    assert(os.execute("kill -TERM " .. timeout))
     child:expect "cleaned"
   end)
 
