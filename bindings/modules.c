@@ -118,8 +118,6 @@ int luaopen_lull(lua_State *L) {
   if (!loop_is_worker(loop)) blocking_calls_install(L);
   environment_capture(L);
   for (size_t index = 0; index < COUNT_OF(lua_parts); index++) add_lua_part(L, lua_parts[index]);
-  module_import(L, "require");
-  lua_pop(L, 1);
   return 1;
 }
 

@@ -53,8 +53,26 @@ bool value_is_callable(lua_State *L, int index) {
   return true;
 }
 
+const char *argument_push_call_hint(lua_State *L, const char *name) {
+  static const char *const forwarding[][2] = {
+      {"spawn", ""},          {"run", ""},       {"shield", ""},     {"generator", ""},
+      {"retry", ""},          {"to_thread", ""}, {"to_process", ""}, {"timeout", "seconds, "},
+      {"within", "seconds, "}};
+  for (size_t nth = 0; nth < sizeof forwarding / sizeof *forwarding; nth++)
+    if (strcmp(name, forwarding[nth][0]) == 0)
+      return lua_pushfstring(L,
+                             "; pass the function without calling it: %s(%sf, x), not %s(%sf(x))",
+                             name, forwarding[nth][1], name, forwarding[nth][1]);
+  return lua_pushliteral(
+      L, "; pass the function without calling it: f or function() return f(x) end, not f(x)");
+}
+
 void argument_callable(lua_State *L, int index) {
-  if (!value_is_callable(L, index)) argument_type_error(L, index, "function");
+  if (value_is_callable(L, index)) return;
+  index = lua_absindex(L, index);
+  if (index == 1 && lua_istable(L, 1) && is_method_call(L)) argument_type_error(L, 1, "function");
+  const char *cause = lua_pushfstring(L, "function expected, got %s", type_name(L, index));
+  refuse(L, index, cause, argument_push_call_hint(L, function_name(L)));
 }
 
 lua_Integer argument_integer(lua_State *L, int index, lua_Integer least, lua_Integer most) {

@@ -19,6 +19,9 @@ _Noreturn void argument_self_error(lua_State *L, const char *expected);
 bool value_is_callable(lua_State *L, int index);
 void argument_callable(lua_State *L, int index);
 
+/* Pushes and returns the advice for one who has written `name(f(x))` and meant to pass `f`. */
+const char *argument_push_call_hint(lua_State *L, const char *name);
+
 lua_Integer argument_integer(lua_State *L, int index, lua_Integer least, lua_Integer most);
 
 /* Any number but NaN. */

@@ -3,6 +3,7 @@
 #include "bindings/core/object.h"
 #include "bindings/core/openers.h"
 #include "runtime/base/error_object.h"
+#include "runtime/scheduler/cleanup.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/task.h"
 
@@ -10,6 +11,7 @@
 static int after_catch(lua_State *L, int status, lua_KContext context) {
   (void)context;
   if (status == LUA_OK || status == LUA_YIELD) return lua_gettop(L) - 1;
+  cleanup_check(L, loop_of(L));
   if (failure_is_cancellation(L, loop_of(L), -1)) return lua_error(L);
   failure_resolve(L, 1);
   lua_pushboolean(L, false);
@@ -36,12 +38,9 @@ static int raise_again(lua_State *L) {
   failure_raise(L);
 }
 
-/* The message, and the stack if there is one. */
+/* All that a report of it would say. */
 static int describe(lua_State *L) {
-  const char *message = failure_push_message(L, 1);
-  failure_push_traceback(L, 1);
-  const char *frames = luaL_optstring(L, -1, "");
-  lua_pushfstring(L, "%s%s%s", message, *frames != '\0' ? "\nstack traceback:" : "", frames);
+  failure_push_text(L, 1, NULL);
   return 1;
 }
 

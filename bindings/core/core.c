@@ -3,8 +3,12 @@
 #include "bindings/core/join_set.h"
 #include "bindings/core/openers.h"
 #include "bindings/core/tasks.h"
+#include "runtime/base/text.h"
 #include "runtime/base/traceback.h"
+#include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/wait.h"
+
+#define NOTE_COLUMNS 96
 
 /* Raises the message at the user's line. */
 static int misuse(lua_State *L) { raise_misuse(L, "%s", luaL_checkstring(L, 1)); }
@@ -18,6 +22,24 @@ static int check_can_wait(lua_State *L) {
 static int is_callable(lua_State *L) {
   lua_pushboolean(L, value_is_callable(L, 1));
   return 1;
+}
+
+static int call_hint(lua_State *L) {
+  argument_push_call_hint(L, luaL_checkstring(L, 1));
+  return 1;
+}
+
+/* In a `<close>` handler: adds a note to the failure that is unwinding to the innermost scope. */
+static int annotate(lua_State *L) {
+  size_t size = 0;
+  const char *text = luaL_checklstring(L, 1, &size);
+  const Task *task = loop_current(loop_of(L));
+  if (task == NULL || task->scope->failure == 0) return 0;
+  char line[4 * NOTE_COLUMNS];
+  text_fit(line, sizeof line, NOTE_COLUMNS, text, size);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, task->scope->failure);
+  failure_add_note(L, -1, line);
+  return 0;
 }
 
 /* The "file:line" where a function of the user's was defined, or nil. */
@@ -74,6 +96,9 @@ int open_core(lua_State *L) {
                                        {"job_group", groups_call_for_jobs},
                                        {"join_set", join_set_new},
                                        {"random", random_fraction},
+                                       {"call_hint", call_hint},
+                                       {"annotate", annotate},
+                                       {"completions", completions_new},
                                        {NULL, NULL}};
   luaL_newlibtable(L, functions);
   functions_register(L, functions);

@@ -1,10 +1,11 @@
 /* The coroutine library, as it is once lull is loaded. To it, the top of a task is a main thread.
  */
-#include <string.h>
+#include <lualib.h>
 
 #include "bindings/core/object.h"
 #include "bindings/core/overrides.h"
 #include "bindings/core/resume.h"
+#include "runtime/scheduler/cleanup.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/resume_guard.h"
@@ -15,25 +16,50 @@ static lua_State *check_thread(lua_State *L) {
   return lua_tothread(L, 1);
 }
 
-/* Why `thread` cannot be resumed with `count` values, or NULL. */
-static const char *obstacle(lua_State *L, lua_State *thread, int count) {
+static const char *obstacle_in_status(lua_State *L, lua_State *thread) {
   const char *status = resume_status(L, thread);
-  if (strcmp(status, "dead") == 0) return "cannot resume dead coroutine";
-  if (strcmp(status, "suspended") != 0) return "cannot resume non-suspended coroutine";
-  return lua_checkstack(thread, count) ? NULL : "too many arguments to resume";
+  if (*status == 's') return NULL;
+  return *status == 'd' ? "cannot resume dead coroutine" : "cannot resume non-suspended coroutine";
+}
+
+/* Moves the top `count` values to `thread`; or returns why it cannot be resumed with them. */
+static inline const char *pass_arguments(lua_State *L, const Loop *loop, lua_State *thread,
+                                         int count) {
+  if (lua_status(thread) != LUA_YIELD || lua_touserdata(thread, 1) == loop) {
+    const char *obstacle = obstacle_in_status(L, thread);
+    if (obstacle != NULL) return obstacle;
+  }
+  if (count == 0) return NULL;
+  if (!lua_checkstack(thread, count)) return "too many arguments to resume";
+  lua_xmove(L, thread, count);
+  return NULL;
 }
 
 static bool has_failed(lua_State *thread) {
   return lua_status(thread) != LUA_OK && lua_status(thread) != LUA_YIELD;
 }
 
-/* Runs the `<close>` handlers of a coroutine that was made outside a loop, and so has failed with
- * them pending. Their error replaces the one on top. */
-static int unwind(lua_State *L, lua_State *thread) {
-  int status = lua_resetthread(thread);
+/* Lua's own coroutine.close, whatever a script has done to the library. */
+static void push_close(lua_State *L) {
+  static const char close_key = 0;
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &close_key) != LUA_TNIL) return;
+  luaopen_coroutine(L);
+  lua_getfield(L, -1, "close");
+  lua_replace(L, -3);
   lua_pop(L, 1);
-  lua_xmove(thread, L, 1);
-  return status;
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &close_key);
+}
+
+/* Closes the failed coroutine at `index`. A bare one has `<close>` handlers pending, whose error
+ * replaces the one on top. Since Lua 5.4.6, lua_resetthread would run them with a count of C calls
+ * that starts again from zero, and so let them overflow the C stack. */
+static void unwind(lua_State *L, int index) {
+  push_close(L);
+  lua_pushvalue(L, index);
+  lua_call(L, 1, 2);
+  lua_replace(L, -3);
+  lua_pop(L, 1);
 }
 
 static int return_refusal(lua_State *L, const char *message) {
@@ -51,7 +77,8 @@ static int finish_resume(lua_State *L, lua_State *thread, int status, int result
                : return_refusal(L, "too many results to resume");
   lua_xmove(thread, L, 1);
   if (!has_failed(thread) || !failure_is_cancellation(L, loop_of(L), -1)) return 2;
-  unwind(L, thread);
+  unwind(L, 1);
+  cleanup_check(L, loop_of(L));
   return lua_error(L);
 }
 
@@ -59,10 +86,10 @@ static int resume(lua_State *L) {
   static const Resumer resumer = {finish_resume};
   lua_State *thread = check_thread(L);
   int count = lua_gettop(L) - 1;
-  const char *refusal = obstacle(L, thread, count);
+  Loop *loop = loop_of(L);
+  const char *refusal = pass_arguments(L, loop, thread, count);
   if (refusal != NULL) return return_refusal(L, refusal);
-  lua_xmove(L, thread, count);
-  return resume_thread(L, count, &resumer);
+  return resume_thread(L, loop, thread, count, &resumer);
 }
 
 /* As Lua's own does, it puts the caller's position before an error that is a string. */
@@ -71,13 +98,14 @@ static int finish_wrapped(lua_State *L, lua_State *thread, int status, int resul
     return resume_take_results(L, thread, results) ? results
                                                    : luaL_error(L, "too many results to resume");
   resume_take_failure(L, thread);
-  if (has_failed(thread)) status = unwind(L, thread);
+  if (has_failed(thread)) unwind(L, lua_upvalueindex(3));
   if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING) {
     luaL_where(L, 1);
     lua_insert(L, -2);
     lua_concat(L, 2);
   }
   failure_continue(L);
+  cleanup_check(L, loop_of(L));
   failure_raise(L);
 }
 
@@ -85,25 +113,27 @@ static int resume_wrapped(lua_State *L) {
   static const Resumer resumer = {finish_wrapped};
   lua_State *thread = lua_tothread(L, lua_upvalueindex(3));
   int count = lua_gettop(L);
-  const char *refusal = obstacle(L, thread, count);
+  Loop *loop = loop_of(L);
+  const char *refusal = pass_arguments(L, loop, thread, count);
   if (refusal != NULL) return luaL_error(L, "%s", refusal);
-  lua_xmove(L, thread, count);
-  lua_pushvalue(L, lua_upvalueindex(3));
-  return resume_thread(L, count, &resumer);
+  return resume_thread(L, loop, thread, count, &resumer);
 }
 
 /* A coverage tool that was loaded before lull has wrapped the function that this one replaces, to
  * set its hook in each coroutine. */
 static int create(lua_State *L) {
   luaL_checktype(L, 1, LUA_TFUNCTION);
-  resume_new_thread(L, 1, loop_root(loop_of(L)) != NULL);
+  resume_new_thread(L, 1, loop_root(loop_of(L)) != NULL ? THREAD_COROUTINE : THREAD_BARE);
   if (!lua_iscfunction(L, lua_upvalueindex(3))) hook_pass_on(L, loop_of(L));
   return 1;
 }
 
 static int wrap(lua_State *L) {
   create(L);
-  function_push(L, "wrap", resume_wrapped, 1);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_pushvalue(L, -3);
+  lua_pushcclosure(L, resume_wrapped, 3); /* as function_push would, but faster */
   return 1;
 }
 

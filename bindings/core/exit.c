@@ -6,8 +6,13 @@
 #include "bindings/core/arguments.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/group.h"
+#include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/reports.h"
 #include "runtime/scheduler/run.h"
+#include "runtime/scheduler/wait.h"
+
+/* How often `<close>` handlers may call os.exit again. Lua does not count these calls for us. */
+#define MOST_NESTED_EXITS 100
 
 static int check_status(lua_State *L, lua_Integer least, lua_Integer most) {
   if (lua_isboolean(L, 1)) return lua_toboolean(L, 1) ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -24,13 +29,34 @@ static void *allocate_only(void *data, void *block, size_t old_size, size_t size
   return size > 0 ? allocator->allocate(allocator->data, block, old_size, size) : NULL;
 }
 
+/* Runs the `<close>` handlers of a task that is never going to be resumed. They cannot wait. */
+static void close_variables(Task *task) {
+  if (task == NULL || task_has_ended(task)) return;
+  if (task->state == TASK_WAITING) wait_cancel(task); /* so that no waker uses its stack */
+  task->active = task->thread;
+  (void)lua_resetthread(task->thread); /* an error there is dropped, as in Lua */
+}
+
+/* Lua closes the variables of its main thread, and to a script the top of a task is one. */
+static void close_tasks(Loop *loop, Task *current) {
+  static _Thread_local int depth;
+  if (loop_root(loop) == NULL || depth++ >= MOST_NESTED_EXITS) return;
+  hook_follow(loop, NULL);
+  close_variables(current);
+  close_variables(loop_root(loop)->main);
+}
+
 /* Runs the finalizers, but frees nothing: other threads may still be using the state's memory. */
 static _Noreturn void close_busy_state(lua_State *L, Loop *loop, int status) {
   Allocator allocator = {0};
   allocator.allocate = lua_getallocf(L, &allocator.data);
   lua_setallocf(L, allocate_only, &allocator);
+  Task *current = loop_current(loop);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+  lua_State *main_thread = lua_tothread(L, -1);
   loop_abandon(loop);
-  lua_close(L);
+  close_tasks(loop, current);
+  lua_close(main_thread);
   loop_exit_now(status);
 }
 

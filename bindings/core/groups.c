@@ -2,7 +2,9 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/tasks.h"
 #include "runtime/base/error_object.h"
+#include "runtime/scheduler/cleanup.h"
 #include "runtime/scheduler/failure.h"
+#include "runtime/scheduler/reserve.h"
 #include "runtime/scheduler/wait.h"
 
 /* The stack of lull.group: the body's results, or what cut it short, lie above these two. */
@@ -26,6 +28,7 @@ static int leave(lua_State *L, Task *task, bool cut_short) {
   if (!task_is_cancelled(task)) return absorbs ? 0 : lua_error(L);
   scope_push_cancellation(L,
                           task->scope->cancelled_by); /* passed on, so not counted as swallowed */
+  cleanup_check(L, task->loop);
   return lua_error(L);
 }
 
@@ -62,6 +65,7 @@ static int after_body(lua_State *L, int status, lua_KContext context) {
   Group *group = (Group *)context;
   Task *task = group->block.scope.task;
   if (status != LUA_OK && status != LUA_YIELD) {
+    if (status == LUA_ERRMEM) reserve_give_up(group->loop);
     take_error(L, group);
   } else if (!lua_checkstack(L, LUA_MINSTACK)) { /* so that waiting cannot fail with it open */
     lua_settop(L, GROUP);

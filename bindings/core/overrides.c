@@ -2,10 +2,8 @@
 
 #include "bindings/core/exit.h"
 #include "bindings/core/object.h"
-#include "runtime/scheduler/failure.h"
-
-/* How many frames a message handler may put above the one that raised. */
-#define MOST_HANDLER_FRAMES 4
+#include "bindings/core/require.h"
+#include "runtime/scheduler/cleanup.h"
 
 /* Lua's own functions have no upvalues, and run in this frame so that their errors and levels are
  * what they would have been. */
@@ -17,31 +15,6 @@ int overrides_call_original(lua_State *L) {
   lua_insert(L, 1);
   lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
   return lua_gettop(L);
-}
-
-static bool push_first_frames(lua_State *L, lua_State *thread) {
-  for (int level = 0; level <= MOST_HANDLER_FRAMES; level++) {
-    if (!failure_push_raised(L, thread, level)) continue;
-    failure_push_traceback(L, -1);
-    lua_remove(L, -2);
-    return lua_isstring(L, -1);
-  }
-  return false;
-}
-
-/* Adds the stack that lull has unwound: that of a failed coroutine, or of the task or block from
- * which the error being handled first came. */
-static int traceback(lua_State *L) {
-  lua_State *thread = lua_isthread(L, 1) ? lua_tothread(L, 1) : L;
-  if (overrides_call_original(L) != 1) return lua_gettop(L);
-  int text = lua_gettop(L);
-  if (lua_type(L, text) == LUA_TSTRING && push_first_frames(L, thread)) {
-    lua_pushliteral(L, "\nfirst raised at:");
-    lua_insert(L, -2);
-    lua_concat(L, 3);
-  }
-  lua_settop(L, text);
-  return 1;
 }
 
 /* `load` returns an error of its reader or parser, but gives it to the message handler first, which
@@ -69,7 +42,6 @@ static void replace(lua_State *L, const char *library, const luaL_Reg *functions
 }
 
 void overrides_install(lua_State *L) {
-  static const luaL_Reg debug_overrides[] = {{"traceback", traceback}, {NULL, NULL}};
   static const luaL_Reg os_overrides[] = {{"exit", exit_at_once}, {NULL, NULL}};
   static const luaL_Reg base_overrides[] = {
       {"load", load_without_handler}, {"loadfile", load_without_handler}, {NULL, NULL}};
@@ -79,4 +51,6 @@ void overrides_install(lua_State *L) {
   replace(L, "debug", debug_overrides);
   replace(L, "os", os_overrides);
   lua_pop(L, 1);
+  require_install(L);
+  cleanup_open(L);
 }

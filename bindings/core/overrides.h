@@ -4,7 +4,7 @@
 
 #include <lauxlib.h>
 
-extern const luaL_Reg coroutine_overrides[];
+extern const luaL_Reg coroutine_overrides[], debug_overrides[];
 
 /* Replaces functions in whichever of the base library, `coroutine`, `debug` and `os` the state has
  * opened. Each gets the function it replaces as its third upvalue. */

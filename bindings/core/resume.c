@@ -4,9 +4,13 @@
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/resume_guard.h"
+#include "runtime/scheduler/task.h"
 #include "runtime/scheduler/wait.h"
 
-enum { RESUMER = RESUME_OWNER + 1 };
+/* Lua allows 200 nested C calls, and counts two for a protected coroutine where its own take one.
+ * A yield unwinds those calls. So from this depth on a coroutine yields before it resumes another,
+ * and is resumed at once. */
+#define UNWINDING_DEPTH 6
 
 static int after_body(lua_State *L, int status, lua_KContext context) {
   (void)context;
@@ -15,20 +19,34 @@ static int after_body(lua_State *L, int status, lua_KContext context) {
   failure_raise(L);
 }
 
-static int run_protected(lua_State *L) {
+static int run_protected(lua_State *L, bool is_generator) {
   int count = lua_gettop(L);
-  failure_push_handler(L, true);
+  failure_push_coroutine_handler(L, is_generator);
   lua_pushvalue(L, lua_upvalueindex(1));
-  lua_rotate(L, 1, 2);
+  if (count > 0) lua_rotate(L, 1, 2);
   return after_body(L, lua_pcallk(L, count, LUA_MULTRET, 1, 0, after_body), 0);
 }
 
-lua_State *resume_new_thread(lua_State *L, int index, bool protect) {
+static int run_coroutine(lua_State *L) { return run_protected(L, false); }
+
+static int run_generator(lua_State *L) { return run_protected(L, true); }
+
+lua_State *resume_new_thread(lua_State *L, int index, ThreadKind kind) {
   lua_State *thread = lua_newthread(L);
   lua_pushvalue(L, index);
-  if (protect) lua_pushcclosure(L, run_protected, 1);
+  if (kind != THREAD_BARE)
+    lua_pushcclosure(L, kind == THREAD_GENERATOR ? run_generator : run_coroutine, 1);
   lua_xmove(L, thread, 1);
   return thread;
+}
+
+bool resume_is_protector(lua_State *thread, int level) {
+  lua_Debug frame;
+  if (!lua_getstack(thread, level, &frame) || !lua_checkstack(thread, 1)) return false;
+  lua_getinfo(thread, "f", &frame);
+  lua_CFunction function = lua_tocfunction(thread, -1);
+  lua_pop(thread, 1);
+  return function == run_coroutine || function == run_generator;
 }
 
 const char *resume_status(lua_State *L, lua_State *thread) {
@@ -60,55 +78,97 @@ static void refuse_yield(lua_State *L) {
                name_of_block(loop_current(loop_find(L))->scope));
 }
 
+/* Lies on top of the stack of a function that has yielded in `suspend`. */
+static char suspension_mark;
+
+/* Yields `L`, with the two things that `after` needs to go on. */
+static int suspend(lua_State *L, lua_State *thread, const Resumer *resumer, lua_KContext context,
+                   lua_KFunction after) {
+  lua_pushlightuserdata(L, thread);
+  lua_pushlightuserdata(L, (void *)resumer);
+  lua_pushlightuserdata(L, &suspension_mark);
+  return lua_yieldk(L, 0, context, after);
+}
+
+static void *pop_pointer(lua_State *L) {
+  void *pointer = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  return pointer;
+}
+
+/* Whether the yield of `thread` is not for its resumer to see. If so, readies it to go on. */
+static inline bool turn_back(Loop *loop, const Task *task, lua_State *thread, int results) {
+  if (loop_nesting(loop)->is_unwinding) {
+    loop_nesting(loop)->is_unwinding = false;
+    return true;
+  }
+  if (task == NULL || !has_open_block(task, thread) || task->state != TASK_RUNNING) return false;
+  lua_pop(thread, results);
+  hook_throw_into(loop, thread, refuse_yield);
+  return true;
+}
+
 static int after_wait(lua_State *L, int status, lua_KContext context);
 
-static int drive(lua_State *L, Loop *loop, int count) {
-  lua_State *thread = lua_tothread(L, RESUME_THREAD), *outer = hook_running(loop);
+static inline int drive(lua_State *L, Loop *loop, lua_State *thread, int count,
+                        const Resumer *resumer) {
+  lua_State *outer = hook_running(loop);
   Task *task = loop_current(loop);
-  int results = 0;
+  int results;
   hook_follow(loop, thread);
+  loop_nesting(loop)->depth++;
   int status = lua_resume(thread, L, count, &results);
-  while (status == LUA_YIELD && task != NULL && task->state == TASK_RUNNING &&
-         has_open_block(task, thread)) {
-    lua_pop(thread, results);
-    hook_throw_into(loop, thread, refuse_yield);
+  while (status == LUA_YIELD && turn_back(loop, task, thread, results))
     status = lua_resume(thread, L, 0, &results);
-  }
+  loop_nesting(loop)->depth--;
   hook_follow(loop, outer);
   if (task != NULL && task->state != TASK_RUNNING) {
     resume_guard_set(thread, loop);
-    return lua_yieldk(L, 0, (lua_KContext)task, after_wait);
+    return suspend(L, thread, resumer, (lua_KContext)task, after_wait);
   }
   if (task != NULL && task->active == thread) task->active = L;
-  const Resumer *resumer = lua_touserdata(L, RESUMER);
   return resumer->finish(L, thread, status, results);
 }
 
 static int after_wait(lua_State *L, int status, lua_KContext context) {
   (void)status;
   Loop *loop = loop_of(L);
-  if (loop_current(loop) !=
-      (Task *)context) /* not by the loop, but by Lua's own coroutine.resume */
+  bool is_by_loop = loop_current(loop) == (Task *)context; /* and not by Lua's own resume */
+  if (!is_by_loop) {
+    while (lua_touserdata(L, -1) != &suspension_mark) lua_pop(L, 1);
     return lua_yieldk(L, 0, context, after_wait);
-  resume_guard_clear(lua_tothread(L, RESUME_THREAD), loop);
-  return drive(L, loop, 0);
+  }
+  lua_pop(L, 1);
+  const Resumer *resumer = pop_pointer(L);
+  lua_State *thread = pop_pointer(L);
+  resume_guard_clear(thread, loop);
+  return drive(L, loop, thread, 0, resumer);
 }
 
-int resume_thread(lua_State *L, int count, const Resumer *resumer) {
-  Loop *loop = loop_of(L);
-  lua_settop(L, RESUME_OWNER);
-  lua_pushlightuserdata(L, (void *)resumer);
-  if (wait_is_possible(L, loop)) loop_current(loop)->active = lua_tothread(L, RESUME_THREAD);
-  return drive(L, loop, count);
+static inline int enter(lua_State *L, Loop *loop, lua_State *thread, int count,
+                        const Resumer *resumer) {
+  if (wait_is_possible(L, loop)) loop_current(loop)->active = thread;
+  return drive(L, loop, thread, count, resumer);
 }
 
-bool resume_take_results(lua_State *L, lua_State *thread, int results) {
-  bool fit = lua_checkstack(L, results + 1);
-  if (fit)
-    lua_xmove(thread, L, results);
-  else
-    lua_pop(thread, results);
-  return fit;
+static int after_unwinding(lua_State *L, int status, lua_KContext count) {
+  (void)status;
+  lua_pop(L, 1);
+  const Resumer *resumer = pop_pointer(L);
+  return enter(L, loop_of(L), pop_pointer(L), (int)count, resumer);
+}
+
+/* Whether a yield of `L` would go to `drive`. */
+static bool is_driven(lua_State *L, const Loop *loop) {
+  const Task *task = loop_current(loop);
+  return hook_running(loop) == L && lua_isyieldable(L) && (task == NULL || task->thread != L);
+}
+
+int resume_thread(lua_State *L, Loop *loop, lua_State *thread, int count, const Resumer *resumer) {
+  if (loop_nesting(loop)->depth < UNWINDING_DEPTH || !is_driven(L, loop))
+    return enter(L, loop, thread, count, resumer);
+  loop_nesting(loop)->is_unwinding = true;
+  return suspend(L, thread, resumer, count, after_unwinding);
 }
 
 void resume_take_failure(lua_State *L, lua_State *thread) {

@@ -13,6 +13,7 @@
 #include "runtime/scheduler/reports.h"
 #include "runtime/scheduler/run.h"
 #include "runtime/scheduler/turn.h"
+#include "runtime/scheduler/unawaited.h"
 #include "runtime/scheduler/wait.h"
 
 /* Its arguments are the group, the function and the function's own. */
@@ -53,15 +54,7 @@ static bool push_failure(lua_State *L, int index) {
   Group *run = lua_touserdata(L, index);
   bool found = run->failed;
   if (found) lua_getiuservalue(L, index, GROUP_FAILURE);
-  for (; !list_is_empty(&run->unawaited); found = true) {
-    Task *task = CONTAINER_OF(run->unawaited.next, Task, sibling);
-    task_push(L, task);
-    task_mark_awaited(L, task);
-    lua_getiuservalue(L, -1, TASK_CONTENT);
-    if (found) failure_print(L, -1, "nobody awaited this task");
-    if (!found) lua_insert(L, -2);
-    lua_pop(L, found ? 2 : 1);
-  }
+  found |= unawaited_settle(L, run, !found);
   if (!run->deadlocked) return found;
   if (found) failure_print(L, -1, NULL);
   error_object_push(L, "deadlock", "the run ended in a deadlock");

@@ -5,6 +5,7 @@
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/cancel.h"
+#include "runtime/scheduler/cleanup.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/wait.h"
@@ -14,8 +15,8 @@ enum { SECONDS = 1, HANDLER };
 
 static bool succeeded(int status) { return status == LUA_OK || status == LUA_YIELD; }
 
-/* Returns true if the block's function returned, and false if its own deadline cancelled it. Raises
- * any other error. */
+/* Returns true if the block's function returned, and false if its own deadline cancelled it, with
+ * the notes on its waits or nil on top. Raises any other error. */
 static bool leave_block(lua_State *L, int status, Task *task) {
   Scope *scope = task->scope;
   if (succeeded(status)) {
@@ -24,7 +25,12 @@ static bool leave_block(lua_State *L, int status, Task *task) {
   }
   failure_resolve_scope(L, scope);
   bool timed_out = scope_of_cancellation(L, scope, -1) == scope;
+  if (timed_out && block_around(scope)->notes != 0)
+    lua_rawgeti(L, LUA_REGISTRYINDEX, block_around(scope)->notes);
+  else if (timed_out)
+    lua_pushnil(L);
   block_leave(task);
+  if (!timed_out) cleanup_check(L, task->loop);
   if (!timed_out) failure_raise(L);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
   return false;
@@ -32,7 +38,10 @@ static bool leave_block(lua_State *L, int status, Task *task) {
 
 static int after_block(lua_State *L, int status, lua_KContext context) {
   if (leave_block(L, status, (Task *)context)) return lua_gettop(L) - HANDLER;
-  error_object_raise(L, "timeout", "timeout after %s s", lua_tostring(L, SECONDS));
+  error_object_push(L, "timeout", "timeout after %s s", lua_tostring(L, SECONDS));
+  lua_insert(L, -2);
+  failure_explain(L);
+  failure_raise(L);
 }
 
 /* The answer takes the place of the two values below the results, which may fill the stack. */
@@ -93,9 +102,14 @@ static int shield(lua_State *L) {
   return call_in_block(L, task, after_block);
 }
 
+/* The one user value is the function, until it has been called. */
+typedef struct Deferred {
+  const ObjectType *type;
+  Site site;
+} Deferred;
+
 static const ObjectType deferred_type;
 
-/* The one user value is the function, until it has been called. */
 static int close_deferred(lua_State *L) {
   object_check(L, 1, &deferred_type);
   if (lua_getiuservalue(L, 1, 1) == LUA_TNIL) return 0;
@@ -106,13 +120,26 @@ static int close_deferred(lua_State *L) {
   return shield(L);
 }
 
-static const luaL_Reg deferred_metamethods[] = {{"__close", close_deferred}, {NULL, NULL}};
+static int finalize_deferred(lua_State *L) {
+  const Deferred *deferred = lua_touserdata(L, 1);
+  if (lua_getiuservalue(L, 1, 1) == LUA_TNIL || deferred->site.line == 0) return 0;
+  cleanup_warn(
+      L, loop_of(L), &deferred->site,
+      "this lull.defer was never closed, so its function never ran"
+      "\n  write `local _ <close> = lull.defer(...)`, and close any coroutine or generator "
+      "that holds it");
+  return 0;
+}
+
+static const luaL_Reg deferred_metamethods[] = {
+    {"__close", close_deferred}, {"__gc", finalize_deferred}, {NULL, NULL}};
 static const ObjectType deferred_type = {.name = "lull.Deferred",
                                          .metamethods = deferred_metamethods};
 
 static int defer(lua_State *L) {
   argument_callable(L, 1);
-  object_new(L, &deferred_type, sizeof(const ObjectType *), 1);
+  Deferred *deferred = object_new(L, &deferred_type, sizeof *deferred, 1);
+  cleanup_find_site(L, &deferred->site);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
   return 1;
@@ -122,6 +149,7 @@ static int defer(lua_State *L) {
 static int after_try(lua_State *L, int status, lua_KContext context) {
   (void)context;
   if (succeeded(status)) return lua_gettop(L) - 1;
+  cleanup_check(L, loop_of(L));
   if (failure_is_cancellation(L, loop_of(L), -1)) return lua_error(L);
   failure_resolve(L, 1);
   lua_pushboolean(L, false);

@@ -1,6 +1,8 @@
 /* lull.spawn, lull.current and the methods of a Task. */
 #include "bindings/core/tasks.h"
 
+#include <string.h>
+
 #include "bindings/core/arguments.h"
 #include "bindings/core/choice.h"
 #include "bindings/core/openers.h"
@@ -10,53 +12,71 @@
 #include "runtime/diagnostics/cpu_time.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/step.h"
+#include "runtime/scheduler/unawaited.h"
 #include "runtime/scheduler/wait.h"
 
-static void set_label(Task *task, const char *label, int line) {
-  task->label = label;
-  task->label_line = line;
+/* A task keeps the names of files and never a function, which would keep its upvalues alive. */
+static const char *push_file(lua_State *L, const lua_Debug *frame) {
+  char name[1 + sizeof frame->short_src] = "=";
+  memcpy(name + 1, frame->short_src, sizeof frame->short_src);
+  return lua_pushstring(L, name);
 }
 
-static void note_name(lua_State *L, Task *task, int options, int function) {
-  lua_Debug definition;
-  if (options != 0 && option_push(L, options, "name", LUA_TSTRING)) {
-    set_label(task, lua_tostring(L, -1), 0);
-  } else {
-    if (traceback_find_definition(L, function, &definition))
-      set_label(task, definition.source, definition.linedefined);
-    lua_pushvalue(L, function);
-  }
-  lua_setiuservalue(L, -2, TASK_NAME);
-}
-
-/* A task that lull's own code spawns, with no user's frame above, is blamed on the same line as
- * the task it came from. */
-static void note_spawn_site(lua_State *L, Task *task, const Task *spawner) {
+/* Makes the spawn site the task's label, and returns the `source` of its chunk or NULL. A task that
+ * lull's own code spawns, with no user's frame above, is blamed on the same line as the task it
+ * came from. */
+static const char *note_spawn_site(lua_State *L, Task *task, const Task *spawner) {
   lua_Debug frame;
-  if (traceback_push_caller(L, 1, &frame)) {
+  bool has_caller = traceback_find_caller(L, 1, &frame);
+  if (has_caller) {
+    task->label = push_file(L, &frame);
     task->spawn_line = frame.currentline;
-    if (task->label == NULL) set_label(task, frame.source, frame.currentline);
   } else if (spawner != NULL) {
     task_push(L, spawner);
     lua_getiuservalue(L, -1, TASK_SPAWNER);
     lua_remove(L, -2);
+    task->label = lua_tostring(L, -1);
     task->spawn_line = spawner->spawn_line;
+  } else {
+    return NULL;
+  }
+  task->label_line = task->spawn_line;
+  lua_setiuservalue(L, -2, TASK_SPAWNER);
+  return has_caller ? frame.source : NULL;
+}
+
+/* A task with no name, whose function is not the user's, stays known by its spawn site. */
+static void note_name(lua_State *L, Task *task, int options, int function, const char *source) {
+  lua_Debug definition;
+  if (options != 0 && option_push(L, options, "name", LUA_TSTRING)) {
+    task->is_named = true;
+    task->label = lua_tostring(L, -1);
+    task->label_line = 0;
+  } else if (traceback_find_definition(L, function, &definition)) {
+    task->label_line = definition.linedefined;
+    if (definition.source == source) return;
+    task->label = push_file(L, &definition);
   } else {
     return;
   }
-  lua_setiuservalue(L, -2, TASK_SPAWNER);
+  lua_setiuservalue(L, -2, TASK_NAME);
 }
 
 Task *tasks_spawn(lua_State *L, Group *group, int first) {
   static const char *const known[] = {"name", "daemon", NULL};
-  int options = lua_istable(L, first) && !value_is_callable(L, first) ? first++ : 0;
-  if (options != 0) argument_options(L, options, known);
-  bool daemon = options != 0 && option_boolean(L, options, "daemon", false);
-  argument_callable(L, first);
+  int options = 0;
+  bool daemon = false;
+  if (lua_type(L, first) != LUA_TFUNCTION) {
+    if (lua_istable(L, first) && !value_is_callable(L, first)) options = first++;
+    /* A table with nothing after it is more likely the result of a call than options. */
+    if (options != 0 && (!lua_isnone(L, first) || lua_rawlen(L, options) > 0))
+      argument_options(L, options, known);
+    argument_callable(L, first);
+    daemon = options != 0 && option_boolean(L, options, "daemon", false);
+  }
   int count = lua_gettop(L) - first + 1;
   Task *task = object_new(L, &task_type, sizeof *task, TASK_VALUES);
-  note_name(L, task, options, first);
-  note_spawn_site(L, task, loop_current(group->loop));
+  note_name(L, task, options, first, note_spawn_site(L, task, loop_current(group->loop)));
   task_start(L, group, first, count, daemon);
   return task;
 }
@@ -115,6 +135,7 @@ static int finish_await(lua_State *L, Task *waiter) {
   if (was_unseen_failure(wait_subject(waiter))) {
     lua_getiuservalue(L, index, TASK_CONTENT);
     failure_print(L, -1, "the task that was awaiting it has been cancelled");
+    unawaited_weaken(wait_subject(waiter));
   }
   wait_raise_cancellation(L, waiter);
 }

@@ -4,13 +4,17 @@ local core = import "native.core"
 
 local check = {}
 
---- Raises `bad argument #position to 'name' (...)`.
+local REFUSAL = "bad argument #%d to '%s' (%s)%s"
+
+--- Raises `bad argument #position to 'name' (...)`. Where a function was expected, it adds a hint.
 ---@param name string
 ---@param position integer
 ---@param format string
 ---@param ... any
 function check.refuse(name, position, format, ...)
-  core.misuse(("bad argument #%d to '%s' (%s)"):format(position, name, format:format(...)))
+  local cause = string.format(format, ...)
+  local hint = string.find(cause, "^function[%a ]* expected") and core.call_hint(name) or ""
+  core.misuse(string.format(REFUSAL, position, name, cause, hint))
 end
 
 --- The name of a value's type, as Lua's own errors give it. For one of lull's objects,
@@ -30,7 +34,7 @@ end
 ---@return boolean
 local function matches(value, expected)
   if type(value) == expected then return true end
-  for word in expected:gmatch "%a+" do
+  for word in string.gmatch(expected, "%a+") do
     if word == type(value) then return true end
     if word == "integer" and type(value) == "number" and math.tointeger(value) then return true end
     if word == "function" and core.is_callable(value) then return true end

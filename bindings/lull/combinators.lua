@@ -27,7 +27,7 @@ local function check_jobs(name, ...)
   for index = 1, check.list(name, 1, given) do
     local job, position = given[index], is_list and 1 or index
     if not (is_callable(job) or is_task(job)) then
-      local where = is_list and (" at index %d"):format(index) or ""
+      local where = is_list and " at index " .. index or ""
       local found = check.type_name(job)
       check.refuse(name, position, "function or Task expected%s, got %s", where, found)
     end
@@ -56,7 +56,7 @@ local function run_in_group(group, jobs, policy, collect)
   end
   local set <close> = core.join_set(jobs, policy)
   local _ <close> = setmetatable({ set = set }, Owner)
-  set:wait(#jobs)
+  set:wait()
   return collect(jobs, set)
 end
 
@@ -122,22 +122,15 @@ local Completions = { __name = "lull.Completions", __index = {} }
 ---@return integer? index
 ---@return any value
 function Completions:__call()
-  while self.given < #self.tasks do
-    local nth = self.given + 1
-    core.check_can_wait "as_completed"
-    self.set:wait(nth)
-    if self.given < nth then
-      self.given = nth
-      local index = self.set:ended(nth)
-      return index, (outcome(self.tasks[index]))
-    end
-  end
-  return nil
+  if self.set:is_spent() then return nil end
+  core.check_can_wait "as_completed"
+  local index, task = self.set:take()
+  if not index then return nil end
+  return index, (outcome(task))
 end
 
 ---@param err any
 function Completions:__close(err)
-  self.given = #self.tasks
   self.set:stop()
   self.set:settle(err)
 end
@@ -156,7 +149,7 @@ function combinators.as_completed(...)
   for index, job in ipairs(tasks) do
     if not is_task(job) then tasks[index] = lull.spawn(job) end
   end
-  return setmetatable({ tasks = tasks, set = core.join_set(tasks, "open"), given = 0 }, Completions)
+  return setmetatable({ set = core.completions(tasks) }, Completions)
 end
 
 return combinators

@@ -20,10 +20,24 @@ local DEFAULT_LIMIT = 16
 
 local add_worker
 
---- A worker that `fn` cancels stops the pool, or its item would be dropped unseen.
+--- A URL may hold a password or a token, which no report should show.
+---@param position integer
+---@param item any
+---@return string
+local function describe_item(position, item)
+  local text, kind = "at item " .. position, type(item)
+  if kind == "number" or kind == "boolean" then return text .. ": " .. tostring(item) end
+  if kind ~= "string" or string.find(item, "://", 1, true) and string.find(item, "[@?#]") then
+    return text
+  end
+  return string.format('%s: "%s"', text, string.sub(item, 1, 400))
+end
+
 local Worker = {}
 
+--- A worker that `fn` cancels stops the pool, or its item would be dropped unseen.
 function Worker:__close(err)
+  if self.position then core.annotate(describe_item(self.position, self.item)) end
   if lull.kind(err) ~= "cancelled" then return end
   self.pool.cancelled = self.pool.cancelled or lull.current()
   self.pool.group:cancel()
@@ -31,12 +45,14 @@ end
 
 ---@param pool lull.private.Pool
 local function work(pool)
-  local _ <close> = setmetatable({ pool = pool }, Worker)
+  local worker <close> = setmetatable({ pool = pool, position = false, item = false }, Worker)
   for position, item in pool.take do
     local _ <close> = pool.after_item
     pool.idle = pool.idle - 1
     if pool.idle == 0 and pool.size < pool.limit then add_worker(pool) end
+    worker.position, worker.item = position, item
     local result = pool.fn(item)
+    worker.position, worker.item = false, false
     if pool.results then pool.results[position] = result end
     pool.idle = pool.idle + 1
   end

@@ -9,28 +9,20 @@
 /* Of a longer stack, this many frames are shown from each end. */
 #define FRAMES_AT_EACH_END 12
 
-static bool is_users(const lua_Debug *frame) {
+bool traceback_is_users(const lua_Debug *frame) {
   if (*frame->source == '@') return true; /* a file, as nearly always */
   return *frame->what != 'C' &&
          strncmp(frame->source, INTERNAL_CHUNK_PREFIX, sizeof INTERNAL_CHUNK_PREFIX - 1) != 0;
 }
 
 bool traceback_is_users_level(lua_State *thread, int level, lua_Debug *frame) {
-  return lua_getstack(thread, level, frame) && lua_getinfo(thread, "Sl", frame) && is_users(frame);
+  return lua_getstack(thread, level, frame) && lua_getinfo(thread, "Sl", frame) &&
+         traceback_is_users(frame);
 }
 
 bool traceback_find_caller(lua_State *thread, int level, lua_Debug *frame) {
   for (; lua_getstack(thread, level, frame); level++)
-    if (lua_getinfo(thread, "Sl", frame) && is_users(frame)) return true;
-  return false;
-}
-
-bool traceback_push_caller(lua_State *L, int level, lua_Debug *frame) {
-  for (; lua_getstack(L, level, frame); level++) {
-    lua_getinfo(L, "Slf", frame);
-    if (is_users(frame)) return true;
-    lua_pop(L, 1);
-  }
+    if (lua_getinfo(thread, "Sl", frame) && traceback_is_users(frame)) return true;
   return false;
 }
 
@@ -43,7 +35,7 @@ const char *traceback_push_line(lua_State *L, int level) {
 bool traceback_find_definition(lua_State *L, int index, lua_Debug *function) {
   if (!lua_isfunction(L, index)) return false;
   lua_pushvalue(L, index);
-  return lua_getinfo(L, ">S", function) && is_users(function);
+  return lua_getinfo(L, ">S", function) && traceback_is_users(function);
 }
 
 const char *traceback_replace_by_definition(lua_State *L) {
@@ -56,7 +48,7 @@ const char *traceback_replace_by_definition(lua_State *L) {
   return lua_tostring(L, -1);
 }
 
-static int count_levels(lua_State *thread) {
+int traceback_count_levels(lua_State *thread) {
   lua_Debug frame;
   int present = -1, absent = 1;
   for (; lua_getstack(thread, absent, &frame); absent *= 2) present = absent;
@@ -65,10 +57,6 @@ static int count_levels(lua_State *thread) {
     *(lua_getstack(thread, middle, &frame) ? &present : &absent) = middle;
   }
   return absent;
-}
-
-static bool is_called_by_user(lua_State *thread, int level) {
-  return traceback_is_users_level(thread, level + 1, &(lua_Debug){0});
 }
 
 static void push_user_frame(lua_State *L, const lua_Debug *frame) {
@@ -83,22 +71,26 @@ static void push_user_frame(lua_State *L, const lua_Debug *frame) {
   lua_concat(L, 3);
 }
 
-/* Of a run of frames in C or in lull, only the one that the user called is shown. */
-static void push_frame(lua_State *L, lua_State *thread, int level) {
-  lua_Debug frame;
-  lua_getstack(thread, level, &frame);
-  lua_getinfo(thread, "Slnt", &frame);
-  if (is_users(&frame))
-    push_user_frame(L, &frame);
-  else if (frame.name != NULL && is_called_by_user(thread, level))
-    lua_pushfstring(L, "\n\t[%s]: in function '%s'", *frame.what == 'C' ? "C" : "lull", frame.name);
+void traceback_push_frame(lua_State *L, const lua_Debug *frame, bool is_called_by_user) {
+  if (traceback_is_users(frame))
+    push_user_frame(L, frame);
+  else if (frame->name != NULL && is_called_by_user)
+    lua_pushfstring(L, "\n\t[%s]: in function '%s'", *frame->what == 'C' ? "C" : "lull",
+                    frame->name);
   else
     lua_pushliteral(L, "");
 }
 
+static void push_frame(lua_State *L, lua_State *thread, int level) {
+  lua_Debug frame;
+  lua_getstack(thread, level, &frame);
+  lua_getinfo(thread, "Slnt", &frame);
+  traceback_push_frame(L, &frame, traceback_is_users_level(thread, level + 1, &(lua_Debug){0}));
+}
+
 void traceback_push_frames(lua_State *L, lua_State *thread, int level) {
   luaL_checkstack(L, 5, NULL);
-  int end = count_levels(thread), gap = level + FRAMES_AT_EACH_END;
+  int end = traceback_count_levels(thread), gap = level + FRAMES_AT_EACH_END;
   lua_pushliteral(L, "");
   while (level < end) {
     int skipped = level == gap ? end - FRAMES_AT_EACH_END - level : 0;

@@ -5,6 +5,9 @@
 #include <lua.h>
 #include <stdbool.h>
 
+/* Whether a frame or function whose "S" is filled in is the user's Lua code. */
+bool traceback_is_users(const lua_Debug *frame);
+
 /* Whether the frame at `level` is the user's Lua code. Fills in "Sl". */
 bool traceback_is_users_level(lua_State *thread, int level, lua_Debug *frame);
 
@@ -12,8 +15,11 @@ bool traceback_is_users_level(lua_State *thread, int level, lua_Debug *frame);
  * Allocates nothing. */
 bool traceback_find_caller(lua_State *thread, int level, lua_Debug *frame);
 
-/* The same, and pushes the function if it finds one. */
-bool traceback_push_caller(lua_State *L, int level, lua_Debug *frame);
+int traceback_count_levels(lua_State *thread);
+
+/* Pushes the line for a frame whose "Slnt" is filled in. Of a run of frames in C or in lull, only
+ * the one that the user called is shown: the others give an empty string. */
+void traceback_push_frame(lua_State *L, const lua_Debug *frame, bool is_called_by_user);
 
 /* Pushes onto `L` the frames of `thread` from `level` on, each as "\n\tfile:line: in ...". */
 void traceback_push_frames(lua_State *L, lua_State *thread, int level);

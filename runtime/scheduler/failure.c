@@ -1,22 +1,24 @@
 #include "runtime/scheduler/failure.h"
 
 #include <lauxlib.h>
-#include <stdlib.h>
+#include <math.h>
 #include <string.h>
 
 #include "runtime/base/error_object.h"
+#include "runtime/base/snapshot.h"
 #include "runtime/base/traceback.h"
-#include "runtime/scheduler/reports.h"
+#include "runtime/base/weak_table.h"
 #include "runtime/scheduler/task.h"
 
-/* Of an error that is a table without a message, this many fields are printed. */
-#define MOST_FIELDS 8
+/* A failure takes no more notes once they are this long. */
+#define MOST_NOTE_BYTES 1000
 
 /* A record is a userdata with these user values. All but the first may be nil. */
 enum {
   RECORD_ERROR = 1,
-  RECORD_FRAMES, /* text */
-  RECORD_ORIGIN, /* text about the task */
+  RECORD_FRAMES,   /* text */
+  RECORD_SNAPSHOT, /* of the coroutine that it has just ended; these frames follow the others */
+  RECORD_NOTES,    /* text */
   RECORD_TASK,
   RECORD_LOCALS, /* the task-local values where it was raised */
   RECORD_VALUES = RECORD_LOCALS
@@ -25,29 +27,20 @@ enum {
 typedef struct Record {
   const char *tag;
   bool printed;
+  bool is_plain;        /* it has passed through nothing but Lua's own coroutines */
+  bool has_whole_stack; /* so its snapshot is no part of its traceback */
 } Record;
 
+/* What a message handler is for. */
+typedef enum Purpose { FOR_CATCHING, FOR_PRINTING, FOR_GENERATOR, FOR_COROUTINE } Purpose;
+
 static const char record_tag = 0;
-static const char generator_exit_key = 0;
+static const char generator_exit_key = 0, explanations_key = 0;
 
 static Record *test_record(lua_State *L, int index) {
   Record *record = lua_touserdata(L, index);
   bool fits = record != NULL && lua_rawlen(L, index) == sizeof *record;
   return fits && record->tag == &record_tag ? record : NULL;
-}
-
-static void push_origin(lua_State *L) {
-  const Loop *loop = loop_find(L);
-  lua_pushnil(L);
-  if (loop == NULL || loop->current == NULL) return;
-  int origin = lua_gettop(L);
-  task_push(L, loop->current);
-  const char *site = task_push_spawn_site(L, origin + 1);
-  if (site != NULL) {
-    lua_pushfstring(L, "\n  in task '%s', spawned at %s", task_push_name(L, origin + 1), site);
-    lua_replace(L, origin);
-  }
-  lua_settop(L, origin);
 }
 
 /* Replaces the error on top by a new record of it. */
@@ -56,12 +49,11 @@ static void wrap_error(lua_State *L) {
   *record = (Record){.tag = &record_tag};
   lua_insert(L, -2);
   lua_setiuservalue(L, -2, RECORD_ERROR);
-  push_origin(L);
-  lua_setiuservalue(L, -2, RECORD_ORIGIN);
   const Loop *loop = loop_find(L);
   if (loop == NULL || loop->current == NULL) return;
   task_push(L, loop->current);
   lua_setiuservalue(L, -2, RECORD_TASK);
+  if (!loop->current->has_locals) return;
   task_push_locals(L, loop);
   lua_setiuservalue(L, -2, RECORD_LOCALS);
 }
@@ -82,15 +74,10 @@ void failure_push_remote(lua_State *L) {
 }
 
 void failure_continue(lua_State *L) {
-  if (test_record(L, -2) == NULL) {
-    lua_remove(L, -2);
-    return;
-  }
-  lua_setiuservalue(L, -2, RECORD_ERROR);
-  if (lua_getiuservalue(L, -1, RECORD_FRAMES) == LUA_TSTRING)
-    set_frames(L, 0);
+  if (test_record(L, -2) != NULL)
+    lua_setiuservalue(L, -2, RECORD_ERROR);
   else
-    lua_pop(L, 1);
+    lua_remove(L, -2);
 }
 
 void failure_push_error(lua_State *L, int index) {
@@ -107,7 +94,82 @@ static void push_part(lua_State *L, int index, int part) {
     lua_pushnil(L);
 }
 
-void failure_push_traceback(lua_State *L, int index) { push_part(L, index, RECORD_FRAMES); }
+void failure_push_snapshot(lua_State *L, int index) { push_part(L, index, RECORD_SNAPSHOT); }
+
+/* Pushes a part that is text, and an empty string if there is none. */
+static void push_text_part(lua_State *L, int index, int part) {
+  push_part(L, index, part);
+  if (!lua_isnil(L, -1)) return;
+  lua_pop(L, 1);
+  lua_pushliteral(L, "");
+}
+
+void failure_push_traceback(lua_State *L, int index) {
+  index = lua_absindex(L, index);
+  failure_push_snapshot(L, index);
+  if (lua_isnil(L, -1) || test_record(L, index)->has_whole_stack) {
+    push_part(L, index, RECORD_FRAMES);
+  } else {
+    push_text_part(L, index, RECORD_FRAMES);
+    snapshot_push_frames(L, -2);
+    lua_concat(L, 2);
+  }
+  lua_remove(L, -2);
+}
+
+bool failure_is_plain(lua_State *L, int index) {
+  const Record *record = test_record(L, index);
+  return record == NULL || record->is_plain;
+}
+
+bool failure_was_printed(lua_State *L, int index) {
+  const Record *record = test_record(L, index);
+  return record != NULL && record->printed;
+}
+
+void failure_mark_printed(lua_State *L, int index) {
+  Record *record = test_record(L, index);
+  if (record != NULL) record->printed = true;
+}
+
+void failure_add_note(lua_State *L, int index, const char *note) {
+  if (test_record(L, index) == NULL) return;
+  index = lua_absindex(L, index);
+  push_text_part(L, index, RECORD_NOTES);
+  if (lua_rawlen(L, -1) < MOST_NOTE_BYTES) {
+    lua_pushfstring(L, "\n  %s", note);
+    lua_concat(L, 2);
+  }
+  lua_setiuservalue(L, index, RECORD_NOTES);
+}
+
+void failure_explain(lua_State *L) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &explanations_key) == LUA_TNIL) {
+    lua_pop(L, 1);
+    weak_table_push(L, "k");
+    lua_pushvalue(L, -1);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &explanations_key);
+  }
+  lua_pushvalue(L, -3);
+  lua_rotate(L, -3, -1);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+const char *failure_push_notes(lua_State *L, int index) {
+  index = lua_absindex(L, index);
+  int top = lua_gettop(L);
+  const char *explanation = "";
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &explanations_key) != LUA_TNIL) {
+    failure_push_error(L, index);
+    if (lua_rawget(L, -2) == LUA_TSTRING) explanation = lua_tostring(L, -1);
+  }
+  push_text_part(L, index, RECORD_NOTES);
+  lua_pushfstring(L, "%s%s", explanation, lua_tostring(L, -1));
+  lua_replace(L, top + 1);
+  lua_settop(L, top + 1);
+  return lua_tostring(L, -1);
+}
 
 void failure_push_task(lua_State *L, int index) { push_part(L, index, RECORD_TASK); }
 
@@ -158,38 +220,105 @@ bool failure_is_cancellation(lua_State *L, const Loop *loop, int index) {
          failure_is_generator_exit(L, index);
 }
 
+static bool is_nan(lua_State *L, int index) {
+  return lua_type(L, index) == LUA_TNUMBER && isnan(lua_tonumber(L, index));
+}
+
 static bool holds_error(lua_State *L, int record, int error) {
   if (test_record(L, record) == NULL) return false;
   error = lua_absindex(L, error);
   lua_getiuservalue(L, record, RECORD_ERROR);
-  bool same = lua_rawequal(L, -1, error);
+  bool same = lua_rawequal(L, -1, error) || (is_nan(L, -1) && is_nan(L, error));
   lua_pop(L, 1);
   return same;
 }
 
-static void push_record(lua_State *L, int error, bool with_stack) {
-  if (failure_push_raised(L, L, 1)) {
-    if (holds_error(L, -1, error)) return;
-    lua_pop(L, 1);
-  }
-  lua_pushvalue(L, error);
-  wrap_error(L);
-  if (!with_stack) return;
-  lua_pushliteral(L, "");
+/* In a message handler: pushes the record that is being raised again, if there is one. */
+static bool push_known_record(lua_State *L, int error) {
+  if (!failure_push_raised(L, L, 1)) return false;
+  if (holds_error(L, -1, error)) return true;
+  lua_pop(L, 1);
+  return false;
+}
+
+/* If the record on top has come out of a coroutine, adds the stack that resumed it. */
+static void add_resumer(lua_State *L) {
+  failure_push_snapshot(L, -1);
+  bool has_snapshot = !lua_isnil(L, -1);
+  lua_pop(L, 1);
+  if (!has_snapshot) return;
+  failure_push_traceback(L, -1);
   set_frames(L, 1);
+  lua_pushnil(L);
+  lua_setiuservalue(L, -2, RECORD_SNAPSHOT);
+  ((Record *)lua_touserdata(L, -1))->is_plain = false;
+}
+
+/* Replaces the record on top by a copy whose frames are all text. A task may hold the original, so
+ * that must not see coroutine.wrap change the error. */
+static void copy_record(lua_State *L) {
+  Record *copy = lua_newuserdatauv(L, sizeof *copy, RECORD_VALUES);
+  *copy = *(Record *)lua_touserdata(L, -2);
+  bool has_frames = lua_getiuservalue(L, -2, RECORD_FRAMES) != LUA_TNIL;
+  copy->has_whole_stack = lua_getiuservalue(L, -3, RECORD_SNAPSHOT) == LUA_TNIL && has_frames;
+  lua_pop(L, 2);
+  for (int part = 1; part <= RECORD_VALUES; part++) {
+    if (part == RECORD_FRAMES)
+      failure_push_traceback(L, -2);
+    else
+      lua_getiuservalue(L, -2, part);
+    lua_setiuservalue(L, -2, part);
+  }
+  lua_remove(L, -2);
+}
+
+static void push_record(lua_State *L, int error, Purpose purpose) {
+  bool is_known = push_known_record(L, error);
+  if (!is_known) {
+    lua_pushvalue(L, error);
+    wrap_error(L);
+  }
+  if (purpose >= FOR_GENERATOR) {
+    if (is_known) copy_record(L);
+    Record *record = lua_touserdata(L, -1);
+    record->is_plain = purpose == FOR_COROUTINE && (!is_known || record->is_plain);
+    snapshot_take(L, L, 1);
+    lua_setiuservalue(L, -2, RECORD_SNAPSHOT);
+  } else if (purpose == FOR_PRINTING && is_known) {
+    add_resumer(L);
+  } else if (purpose == FOR_PRINTING) {
+    lua_pushliteral(L, "");
+    set_frames(L, 1);
+  }
+}
+
+/* Whether the one record gives way to the other without a report, as in Lua. That is for plain
+ * coroutines: where the new message quotes the old, or in a script that uses no task or
+ * scope but the one it runs in. */
+static bool is_replaced_quietly(lua_State *L, const Loop *loop, int older, int newer) {
+  if (!failure_is_plain(L, older) || !failure_is_plain(L, newer)) return false;
+  if (loop->current == NULL || (loop->spawned == 1 && loop->current->scope->kind == SCOPE_TASK))
+    return true;
+  failure_push_error(L, newer);
+  failure_push_error(L, older);
+  bool is_quoted = lua_type(L, -2) == LUA_TSTRING && lua_type(L, -1) == LUA_TSTRING &&
+                   strstr(lua_tostring(L, -2), lua_tostring(L, -1)) != NULL;
+  lua_pop(L, 2);
+  return is_quoted;
 }
 
 /* The work of a message handler, whose stack holds the error and then the record that the handler
  * made earlier, or nil. An earlier one means that a `<close>` handler has raised while that error
  * was unwinding. Leaves the error to go on with; and a new record, if it returns true. */
-static bool handle(lua_State *L, const Loop *loop, bool with_stack) {
+static bool handle(lua_State *L, const Loop *loop, Purpose purpose) {
   bool is_unwinding = !lua_isnil(L, 2);
   if (failure_is_cancellation(L, loop, 1)) {
     if (is_unwinding) failure_push_error(L, 2);
     if (is_unwinding) lua_replace(L, 1);
   } else if (!holds_error(L, 2, 1)) {
-    if (is_unwinding) failure_print(L, 2, "an error in a <close> handler has replaced it");
-    push_record(L, 1, with_stack);
+    push_record(L, 1, purpose);
+    if (is_unwinding && !is_replaced_quietly(L, loop, 2, 3))
+      failure_print(L, 2, "an error in a <close> handler has replaced it");
     lua_replace(L, 2);
     return true;
   }
@@ -205,7 +334,7 @@ int failure_scope_handler(lua_State *L) {
     lua_rawgeti(L, LUA_REGISTRYINDEX, *slot);
   else
     lua_pushnil(L);
-  if (!handle(L, loop, true)) return 1;
+  if (!handle(L, loop, FOR_PRINTING)) return 1;
   if (*slot != 0)
     lua_rawseti(L, LUA_REGISTRYINDEX, *slot);
   else
@@ -215,15 +344,27 @@ int failure_scope_handler(lua_State *L) {
 
 static int own_handler(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(1));
-  if (handle(L, loop_find(L), lua_toboolean(L, lua_upvalueindex(2))))
+  if (handle(L, loop_find(L), (Purpose)lua_tointeger(L, lua_upvalueindex(2))))
     lua_replace(L, lua_upvalueindex(1));
   return 1;
 }
 
-void failure_push_handler(lua_State *L, bool with_stack) {
+static void push_handler(lua_State *L, Purpose purpose) {
   lua_pushnil(L);
-  lua_pushboolean(L, with_stack);
+  lua_pushinteger(L, purpose);
   lua_pushcclosure(L, own_handler, 2);
+}
+
+void failure_push_handler(lua_State *L, bool with_stack) {
+  push_handler(L, with_stack ? FOR_PRINTING : FOR_CATCHING);
+}
+
+void failure_push_coroutine_handler(lua_State *L, bool is_generator) {
+  push_handler(L, is_generator ? FOR_GENERATOR : FOR_COROUTINE);
+}
+
+bool failure_is_handler(lua_CFunction function) {
+  return function == failure_scope_handler || function == own_handler;
 }
 
 /* Chooses between the error and, above it, the handler's record. They differ after an error that
@@ -248,87 +389,4 @@ void failure_resolve_scope(lua_State *L, Scope *scope) {
 void failure_resolve(lua_State *L, int handler) {
   lua_getupvalue(L, handler, 1);
   keep_one(L);
-}
-
-/* Describes the table at index 1 by its first few plain fields. False if it has none. */
-static bool push_fields(lua_State *L) {
-  enum { TEXT = 2, KEY, VALUE };
-  lua_settop(L, 1);
-  lua_pushliteral(L, "(error object is a table value) {");
-  int count = 0;
-  for (lua_pushnil(L); count <= MOST_FIELDS && lua_next(L, 1); lua_settop(L, KEY)) {
-    if (!lua_isstring(L, KEY) || !(lua_isstring(L, VALUE) || lua_isboolean(L, VALUE))) continue;
-    const char *text = lua_tostring(L, TEXT), *comma = count > 0 ? "," : "";
-    const char *key = luaL_tolstring(L, KEY, NULL), *value = luaL_tolstring(L, VALUE, NULL);
-    lua_pushfstring(L, count++ < MOST_FIELDS ? "%s%s %s = %s" : "%s%s ...", text, comma, key,
-                    value);
-    lua_replace(L, TEXT);
-  }
-  lua_pushfstring(L, "%s }", lua_tostring(L, TEXT));
-  return count > 0;
-}
-
-static int call_tostring(lua_State *L) {
-  if (lua_isstring(L, 1) || luaL_getmetafield(L, 1, "__tostring") != LUA_TNIL) {
-    luaL_tolstring(L, 1, NULL);
-    return 1;
-  }
-  if (!lua_istable(L, 1)) return 0;
-  return lua_getfield(L, 1, "message") == LUA_TSTRING || push_fields(L);
-}
-
-const char *failure_push_message(lua_State *L, int index) {
-  luaL_checkstack(L, 3, NULL);
-  failure_push_error(L, index);
-  lua_pushcfunction(L, call_tostring);
-  lua_pushvalue(L, -2);
-  if (lua_pcall(L, 1, 1, 0) != LUA_OK || lua_isnil(L, -1)) {
-    lua_pop(L, 1);
-    lua_pushfstring(L, "(error object is a %s value)", luaL_typename(L, -1));
-  }
-  lua_remove(L, -2);
-  return lua_tostring(L, -1);
-}
-
-/* Finds the first "\n\tfile:line: in" among the frames. */
-static void locate(lua_State *L, const char *frames, Report *details) {
-  for (const char *frame = frames; (frame = strstr(frame, "\n\t")) != NULL;) {
-    const char *end = strstr(frame += 2, ": in "), *colon = end;
-    while (colon != NULL && colon > frame && *--colon != ':') continue;
-    if (colon == NULL || *colon != ':' || memchr(frame, '\n', (size_t)(end - frame))) continue;
-    details->file = lua_pushlstring(L, frame, (size_t)(colon - frame));
-    details->line = (int)strtol(colon + 1, NULL, 10);
-    return;
-  }
-}
-
-static int print_protected(lua_State *L) {
-  const char *remark = lua_touserdata(L, 2), *message = failure_push_message(L, 1);
-  push_part(L, 1, RECORD_ORIGIN);
-  push_part(L, 1, RECORD_FRAMES);
-  const char *origin = luaL_optstring(L, -2, ""), *frames = luaL_optstring(L, -1, "");
-  Report details = {.kind = REPORT_FAILURE, .failure = 1};
-  locate(L, frames, &details);
-  reports_send(L, loop_find(L), &details, "%s%s%s%s%s%s", message, origin,
-               remark != NULL ? "\n  " : "", remark != NULL ? remark : "",
-               *frames != '\0' ? "\nstack traceback:" : "", frames);
-  return 0;
-}
-
-bool failure_print(lua_State *L, int index, const char *remark) {
-  Record *record = test_record(L, index);
-  if (record != NULL && record->printed) return false;
-  if (record != NULL) record->printed = true;
-  index = lua_absindex(L, index);
-  if (lua_checkstack(L, 3)) {
-    lua_pushcfunction(L, print_protected);
-    lua_pushvalue(L, index);
-    lua_pushlightuserdata(L, (void *)remark);
-    if (lua_pcall(L, 2, 0, 0) == LUA_OK) return true;
-    lua_pop(L, 1);
-  }
-  reports_send(NULL, loop_find(L), &(Report){.kind = REPORT_FAILURE}, "%s",
-               lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index)
-                                                 : "an error, with no memory left to print it");
-  return true;
 }

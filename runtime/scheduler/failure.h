@@ -17,6 +17,13 @@ void failure_resolve_scope(lua_State *L, Scope *scope);
 void failure_push_handler(lua_State *L, bool with_stack);
 void failure_resolve(lua_State *L, int handler);
 
+/* A handler for the body of a coroutine. Unless that is a generator's, an error that a `<close>`
+ * handler replaces may be dropped, as in Lua. */
+void failure_push_coroutine_handler(lua_State *L, bool is_generator);
+
+/* Whether `function` is one of the handlers above. */
+bool failure_is_handler(lua_CFunction function);
+
 /* Raises the error of the failure on top, so that the handlers above keep its origin. */
 _Noreturn void failure_raise(lua_State *L);
 
@@ -27,10 +34,25 @@ void failure_push_remote(lua_State *L);
 /* Pushes the failure that the C function at `level` of `thread` raised, if it raised one. */
 bool failure_push_raised(lua_State *L, lua_State *thread, int level);
 
-/* Push a failure's error value; and its frames, as from traceback_push_frames, or nil. Never raise.
- */
+/* Never raises. */
 void failure_push_error(lua_State *L, int index);
+
+/* Pushes its frames, as from traceback_push_frames, or nil. May raise for memory. */
 void failure_push_traceback(lua_State *L, int index);
+
+/* Pushes the stack of the coroutine that it has just ended (see snapshot.h), or nil. */
+void failure_push_snapshot(lua_State *L, int index);
+
+/* Whether it has passed through nothing of lull's, so that Lua's own traceback says enough. */
+bool failure_is_plain(lua_State *L, int index);
+
+/* Notes are lines that a report shows under the message, and that no catcher sees. These three may
+ * raise for memory. The last pushes and returns all of them, each after a new line and an indent.
+ */
+void failure_add_note(lua_State *L, int index, const char *note);
+/* Pops notes in that form, which stay with the table below them even if it is raised anew. */
+void failure_explain(lua_State *L);
+const char *failure_push_notes(lua_State *L, int index);
 
 /* Push the Task in which it was raised, and the task-local values at that place; or nil. */
 void failure_push_task(lua_State *L, int index);
@@ -39,14 +61,20 @@ void failure_push_locals(lua_State *L, int index);
 /* Pushes and returns an error value as text. Runs `__tostring`, protected. May raise for memory. */
 const char *failure_push_message(lua_State *L, int index);
 
+/* Pushes and returns all that a report of it says: the message, notes, task, `remark` (which may be
+ * NULL) and stack. May raise for memory. */
+const char *failure_push_text(lua_State *L, int index, const char *remark);
+
 /* For the failure under the top, which has come out of a coroutine: pops the error value that it
- * goes on with, and adds the stack of `L` to its own. */
+ * goes on with. The next handler adds the stack that resumed the coroutine. */
 void failure_continue(lua_State *L);
 
 /* Reports the failure at `index` (see reports.h), unless it has been printed before. `remark`,
  * which may be NULL, says why it is printed and not raised. Returns whether it printed. Never
  * raises. */
 bool failure_print(lua_State *L, int index, const char *remark);
+bool failure_was_printed(lua_State *L, int index);
+void failure_mark_printed(lua_State *L, int index);
 
 /* Whether the value at `index` is unwinding on purpose: the cancellation of a scope around the
  * running task, or the closing of a generator. Needs two free stack slots; never raises. */

@@ -7,6 +7,7 @@
 
 void group_open(lua_State *L, Loop *loop, ScopeKind kind) {
   Group *group = lua_touserdata(L, -1);
+  if (loop->current != NULL) block_check_depth(L, loop->current);
   list_init(&group->children);
   list_init(&group->unawaited);
   list_init(&group->waiters);
@@ -18,7 +19,7 @@ void group_open(lua_State *L, Loop *loop, ScopeKind kind) {
     block_enter(L, loop->current, &group->block, kind);
   } else {
     scope_init(&group->block.scope, kind, NULL, NULL);
-    loop->root = group;
+    group->block.run = loop->root = group;
   }
 }
 
@@ -41,11 +42,6 @@ static void lose_worker(Group *group) {
 }
 
 void group_end_body(Group *group) { lose_worker(group); }
-
-Group *group_enclosing_run(Scope *scope) {
-  while (scope->kind != SCOPE_RUN) scope = scope->parent;
-  return group_of_scope(scope);
-}
 
 void group_fail(lua_State *L, Group *group) {
   scope_cancel(&group->block.scope);
@@ -70,12 +66,20 @@ void group_add_child(Group *group, Task *task) {
     task_cancel(task);
 }
 
+/* For a scope that has been given another parent. */
+static void find_runs(Scope *top) {
+  for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true))
+    if (scope->kind != SCOPE_TASK && scope->kind != SCOPE_RUN)
+      block_around(scope)->run = group_enclosing_run(scope->parent);
+}
+
 void group_abandon(lua_State *L, Group *group, Group *heir) {
   while (!list_is_empty(&group->children)) {
     Task *task = CONTAINER_OF(group->children.next, Task, sibling);
     list_remove(&task->sibling);
     task->own_scope.parent = &heir->block.scope;
     task->own_scope.cancelled_by = NULL;
+    find_runs(&task->own_scope);
     scope_cancel_through_shields(&task->own_scope);
     group_add_child(heir, task);
   }

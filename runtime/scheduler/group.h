@@ -18,7 +18,7 @@ void group_close(Group *group);
 void group_fail(lua_State *L, Group *group);
 
 /* The run that a task spawned in `scope` belongs to. */
-Group *group_enclosing_run(Scope *scope);
+static inline Group *group_enclosing_run(Scope *scope) { return block_around(scope)->run; }
 
 /* For step.c. */
 void group_add_child(Group *group, Task *task);

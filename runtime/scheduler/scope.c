@@ -4,6 +4,12 @@
 #include <stdlib.h>
 
 #include "runtime/base/error_object.h"
+#include "runtime/base/traceback.h"
+
+/* A wait resets Lua's own count of nested calls, and unwinding a stack takes Lua time in proportion
+ * to its depth at every block. So these two stop a recursion that waits at each level. */
+#define MOST_BLOCKS_IN_TASK 10000
+#define MOST_BLOCKS_IN_ALL 100000
 
 void scope_init(Scope *scope, ScopeKind kind, Scope *parent, Task *task) {
   bool inherits = parent != NULL && kind != SCOPE_SHIELD;
@@ -75,7 +81,20 @@ Scope *scope_of_cancellation(lua_State *L, Scope *scope, int index) {
   return scope;
 }
 
+void block_check_depth(lua_State *L, Task *task) {
+  const Block *outer = block_around(task->scope);
+  if (task->scope->kind != SCOPE_TASK && outer->own_depth == MOST_BLOCKS_IN_TASK)
+    raise_misuse(L, "stack overflow (more than %d nested scopes in one task)", MOST_BLOCKS_IN_TASK);
+  if (outer->depth >= MOST_BLOCKS_IN_ALL)
+    raise_misuse(L, "stack overflow (more than %d nested scopes)", MOST_BLOCKS_IN_ALL);
+}
+
 void block_enter(lua_State *L, Task *task, Block *block, ScopeKind kind) {
+  const Block *outer = block_around(task->scope);
+  block->run = kind == SCOPE_RUN ? group_of_scope(&block->scope) : outer->run;
+  block->depth = outer->depth + 1;
+  block->own_depth = task->scope->kind == SCOPE_TASK ? 1 : outer->own_depth + 1;
+  block->notes = 0;
   scope_init(&block->scope, kind, task->scope, task);
   block->thread = L;
   block->timer = (Timer){0};
@@ -84,6 +103,7 @@ void block_enter(lua_State *L, Task *task, Block *block, ScopeKind kind) {
 }
 
 Block *block_open(lua_State *L, Task *task, ScopeKind kind) {
+  block_check_depth(L, task);
   Block *block = task->loop->spare_blocks;
   if (block != NULL)
     task->loop->spare_blocks = block->next_spare;
@@ -100,6 +120,7 @@ void block_leave(Task *task) {
   task->scope->inner = NULL;
   timers_stop(&task->loop->timers, &block->timer);
   scope_release(task->loop, &block->scope);
+  if (block->notes != 0) luaL_unref(task->loop->scratch, LUA_REGISTRYINDEX, block->notes);
   if (scope_is_group(&block->scope)) return;
   block->next_spare = task->loop->spare_blocks;
   task->loop->spare_blocks = block;

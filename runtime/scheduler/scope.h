@@ -12,6 +12,11 @@ static inline Group *group_of_scope(Scope *scope) {
   return CONTAINER_OF(scope, Group, block.scope);
 }
 
+/* The block that `scope` is; or for a task's own scope, the task's group. */
+static inline Block *block_around(Scope *scope) {
+  return CONTAINER_OF(scope->kind == SCOPE_TASK ? scope->parent : scope, Block, scope);
+}
+
 void scope_init(Scope *scope, ScopeKind kind, Scope *parent, Task *task);
 
 /* Frees the registry slots of a scope that has ended. */
@@ -27,7 +32,10 @@ void scope_push_cancellation(lua_State *L, Scope *scope);
 /* The scope, at or around `scope`, whose cancellation the value at `index` is; or NULL. */
 Scope *scope_of_cancellation(lua_State *L, Scope *scope, int index);
 
-/* Opens a timeout or shield in the running task. NULL if memory ran out. */
+/* Raises if the running task may not open another block. */
+void block_check_depth(lua_State *L, Task *task);
+
+/* Checks that, and opens a timeout or shield. NULL if memory ran out. */
 Block *block_open(lua_State *L, Task *task, ScopeKind kind);
 
 /* Opens `block`, whose memory is the caller's, in the running task. */

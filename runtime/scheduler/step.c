@@ -10,7 +10,9 @@
 #include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/instrument.h"
 #include "runtime/scheduler/ready.h"
+#include "runtime/scheduler/reserve.h"
 #include "runtime/scheduler/resume_guard.h"
+#include "runtime/scheduler/unawaited.h"
 #include "runtime/scheduler/wait.h"
 
 /* About 5 MiB of idle coroutines. Making one costs as much as the rest of a short task. */
@@ -20,6 +22,7 @@
 static int finish_body(lua_State *L, int status, lua_KContext context) {
   Task *task = (Task *)context;
   if (status != LUA_OK && status != LUA_YIELD) {
+    if (status == LUA_ERRMEM) reserve_give_up(task->loop);
     failure_resolve_scope(L, &task->own_scope);
     task->outcome = failure_is_cancellation(L, task->loop, -1) ? TASK_CANCELLED : TASK_FAILED;
     return 1;
@@ -98,7 +101,7 @@ void task_start(lua_State *L, Group *group, int first, int count, bool daemon) {
   list_init(&task->awaiters);
   wait_init(task);
   task->number = (uint32_t)++loop->spawned;
-  loop->tasks++;
+  if (++loop->tasks % RESERVE_TASKS == 0) reserve_take(loop);
   enter_group(group, task, daemon);
   ready_append(task);
   instruments_announce(loop, EVENT_SPAWNED, task);
@@ -129,7 +132,7 @@ static void end(Task *task, TaskState state) {
     lua_setiuservalue(L, -3, TASK_LOCALS);
   }
   task->state = (unsigned char)state;
-  loop->tasks--;
+  if (--loop->tasks == 0) reserve_give_up(loop);
   abandon_blocks(L, task);
   scope_release(loop, &task->own_scope);
   if (loop->foreground == &task->own_scope) loop->foreground = NULL;
@@ -137,7 +140,9 @@ static void end(Task *task, TaskState state) {
   group_remove_child(loop->scratch, group_of_scope(task->own_scope.parent), task, watched);
 }
 
+/* A failed task may have run out of memory, and then the others need what it frees. */
 static bool keep_spare(Loop *loop, const Task *task) {
+  if (task->state == TASK_FAILED) return false;
   if (task->exposed || lua_status(task->thread) != LUA_OK || lua_gethookmask(task->thread) != 0)
     return false;
   if (loop->spare_threads == NULL) loop->spare_threads = malloc(MOST_SPARE_THREADS * sizeof(int));
@@ -160,6 +165,7 @@ static void retire(Task *task) {
     task->slot = 0;
   }
   task->active = task->thread = NULL;
+  if (task->slot != 0) unawaited_weaken(task);
   lua_pop(L, 2);
 }
 

@@ -2,34 +2,60 @@
 
 #include <lauxlib.h>
 
-#include "runtime/base/traceback.h"
+#include "runtime/base/weak_table.h"
 
-void task_push(lua_State *L, const Task *task) { lua_rawgeti(L, LUA_REGISTRYINDEX, task->slot); }
+/* In the registry: a table whose weak keys are the tasks that have SLOT_WEAK. */
+static const char weak_tasks_key = 0;
+
+/* Only a dump and the end of a run ask for one of these, and only for the first few. A weak value
+ * would be quicker to find, but is cleared before the finalizer that takes it off its run's list.
+ */
+static void push_weak_task(lua_State *L, const Task *task) {
+  lua_State *scratch = task->loop->scratch;
+  lua_rawgetp(scratch, LUA_REGISTRYINDEX, &weak_tasks_key);
+  lua_pushnil(scratch);
+  while (lua_next(scratch, -2) && lua_touserdata(scratch, -2) != task) lua_pop(scratch, 1);
+  lua_pop(scratch, 1);
+  lua_remove(scratch, -2);
+  lua_xmove(scratch, L, 1);
+}
+
+void task_push(lua_State *L, const Task *task) {
+  if (task->slot != SLOT_WEAK)
+    lua_rawgeti(L, LUA_REGISTRYINDEX, task->slot);
+  else
+    push_weak_task(L, task);
+}
+
+void task_push_weak_set(lua_State *L) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &weak_tasks_key) != LUA_TNIL) return;
+  lua_pop(L, 1);
+  weak_table_push(L, "k");
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &weak_tasks_key);
+}
 
 const char *task_push_spawn_site(lua_State *L, int index) {
   const Task *task = lua_touserdata(L, index);
-  if (lua_getiuservalue(L, index, TASK_SPAWNER) != LUA_TFUNCTION) return NULL;
-  lua_Debug function;
-  lua_getinfo(L, ">S", &function);
-  return lua_pushfstring(L, "%s:%d", function.short_src, task->spawn_line);
+  if (lua_getiuservalue(L, index, TASK_SPAWNER) != LUA_TSTRING) return NULL;
+  lua_pushfstring(L, "%s:%d", lua_tostring(L, -1) + 1, task->spawn_line);
+  lua_remove(L, -2);
+  return lua_tostring(L, -1);
 }
 
-/* A task whose function is not the user's is known by where it was spawned. */
 const char *task_push_name(lua_State *L, int index) {
-  index = lua_absindex(L, index);
-  if (lua_getiuservalue(L, index, TASK_NAME) == LUA_TSTRING) return lua_tostring(L, -1);
-  if (traceback_replace_by_definition(L) != NULL) return lua_tostring(L, -1);
-  lua_pop(L, 1);
-  if (task_push_spawn_site(L, index) != NULL) return lua_tostring(L, -1);
-  lua_pop(L, 1);
-  return lua_pushliteral(L, "?");
+  const Task *task = lua_touserdata(L, index);
+  if (task->label == NULL) return lua_pushliteral(L, "?");
+  if (!task->is_named) return lua_pushfstring(L, "%s:%d", task->label + 1, task->label_line);
+  lua_getiuservalue(L, index, TASK_NAME);
+  return lua_tostring(L, -1);
 }
 
 void task_mark_awaited(lua_State *L, Task *task) {
   task->awaited = true;
   list_remove(&task->sibling);
   if (task->slot == 0 || task->thread != NULL) return;
-  luaL_unref(L, LUA_REGISTRYINDEX, task->slot);
+  if (task->slot != SLOT_WEAK) luaL_unref(L, LUA_REGISTRYINDEX, task->slot);
   task->slot = 0;
 }
 

@@ -16,8 +16,13 @@ static inline bool task_is_stuck(const Task *task) {
 
 static inline bool task_is_cancelled(const Task *task) { return task->scope->cancelled_by != NULL; }
 
+static inline Nesting *loop_nesting(Loop *loop) { return &loop->nesting; }
+
 /* Pushes the userdata of a task that is live or unawaited. Never raises. */
 void task_push(lua_State *L, const Task *task);
+
+/* For unawaited.c: pushes the table among whose keys task_push looks for SLOT_WEAK. May raise. */
+void task_push_weak_set(lua_State *L);
 
 /* Push the table of task-local values, or nil, of the running task or else of the code outside any
  * task; and pop another into its place. */

@@ -47,6 +47,10 @@ struct Block {
   lua_State *thread; /* the coroutine that opened it, which may not yield until it is left */
   Timer timer;
   Block *next_spare;
+  Group *run;         /* the innermost, which may be this block */
+  uint32_t depth;     /* the blocks from the outermost run down to this one */
+  uint16_t own_depth; /* those of them that its own task opened */
+  int notes; /* of a timeout: registry slot of text about the waits that it has ended; or 0 */
 };
 
 /* Waits: see wait.h. */
@@ -95,11 +99,14 @@ typedef enum TaskState {
 /* A task lives in a userdata with these user values. */
 enum {
   TASK_CONTENT = 1, /* its coroutine; once ended, its result, a table of them, or its failure */
-  TASK_NAME,        /* a string, or its function */
-  TASK_SPAWNER,     /* the function that spawned it, or nil */
+  TASK_NAME,        /* the string that `label` points to, unless that is the next */
+  TASK_SPAWNER,     /* "=" and the name of the file that spawned it; or nil */
   TASK_LOCALS,      /* the values of task-local variables, in a table that never changes; or nil */
   TASK_VALUES = TASK_LOCALS
 };
+
+/* The `slot` of a failed task that its run holds only weakly: see unawaited.h. */
+enum { SLOT_WEAK = -1 };
 
 struct Task {
   const void *type; /* the bindings' tag */
@@ -118,8 +125,9 @@ struct Task {
   bool has_result : 1;
   bool awaited : 1;    /* its failure has reached somebody */
   bool warned : 1;     /* about swallowing a cancellation */
+  bool is_named : 1;   /* `label` is a given name */
   bool has_locals : 1; /* TASK_LOCALS is set */
-  int slot;            /* keeps the userdata alive while the task lives or is unawaited; else 0 */
+  int slot; /* keeps the userdata alive while the task lives or is unawaited; SLOT_WEAK; or 0 */
   Wait wait;
   Scope own_scope;
   Link sibling;    /* in its group's `children`, then perhaps in its `unawaited` */
@@ -127,8 +135,8 @@ struct Task {
   uint32_t number; /* in order of spawning, from 1 in each run */
   int spawn_line;
   Nanoseconds cpu_time; /* an instrument adds to it */
-  /* Its name, for when Lua cannot be asked: the given one with line 0, or the `source` and line of
-   * its function, or else of its spawning; or NULL. */
+  /* Its name, for when Lua cannot be asked: the given one with line 0, or "=file" and the line of
+   * its function, or else of its spawning; or NULL. It lasts as long as the userdata. */
   const char *label;
   int label_line;
   uint32_t last_source; /* the bindings' number for the queue that it last took from */
@@ -137,22 +145,37 @@ struct Task {
 /* Groups: see group.h. */
 
 /* A group lives in a userdata with these user values. */
-enum { GROUP_FAILURE = 1, GROUP_MAIN, GROUP_VALUES = GROUP_MAIN };
+enum {
+  GROUP_FAILURE = 1,
+  GROUP_MAIN,
+  GROUP_DROPPED, /* of a run: the first failed task that nobody can await any more */
+  GROUP_WARNED,  /* of the outermost run: the lines that cleanup.h has warned of */
+  GROUP_VALUES = GROUP_WARNED
+};
 
 struct Group {
   const void *type; /* the bindings' tag */
   Block block;
   Loop *loop;
   List children;
-  List unawaited; /* of a run: tasks that failed and have not been awaited */
-  List waiters;   /* the task that waits to leave */
-  Task *main;     /* of a run: the task whose failure is the run's */
-  size_t workers; /* the body, and the children that are not daemons */
-  int slot;       /* keeps the userdata alive while the group is open; else 0 */
-  bool failed;    /* GROUP_FAILURE holds the first failure */
-  bool cut_short; /* a cancellation ended the body */
+  List unawaited;         /* of a run: tasks that failed and have not been awaited */
+  List waiters;           /* the task that waits to leave */
+  Task *main;             /* of a run: the task whose failure is the run's */
+  size_t workers;         /* the body, and the children that are not daemons */
+  uint64_t reported;      /* of a run: how many of its tasks have had their failure printed */
+  uint64_t first_dropped; /* the place of GROUP_DROPPED among those, from 1; or 0 */
+  uint64_t forgotten;     /* the others that nobody can await, which have left `unawaited` */
+  int slot;               /* keeps the userdata alive while the group is open; else 0 */
+  bool failed;            /* GROUP_FAILURE holds the first failure */
+  bool cut_short;         /* a cancellation ended the body */
   bool deadlocked;
 };
+
+/* Coroutines that scripts have resumed, one inside another: see bindings/core/resume.c. */
+typedef struct Nesting {
+  int depth;
+  bool is_unwinding; /* the innermost has yielded only to be resumed at once */
+} Nesting;
 
 /* The Lua hook: see hook.h. */
 
@@ -203,6 +226,7 @@ struct Loop {
   atomic_size_t waiting[SOURCE_COUNT]; /* clauses of suspended tasks, by source */
   size_t tasks;                        /* tasks that have not ended */
   uint64_t spawned;
+  Nesting nesting;
   Hooks hooks;
   Clock clock;
   Nanoseconds turn_time; /* the clock as this turn began */
@@ -227,6 +251,7 @@ struct Loop {
   int *spare_threads; /* registry slots of coroutines that await reuse */
   size_t spare_thread_count;
   Block *spare_blocks;
+  void *reserve; /* see reserve.h */
   List exit_hooks;
 
   uv_loop_t *uv; /* NULL until loop_open_io; its `data` is not lull's to use */

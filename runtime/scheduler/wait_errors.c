@@ -4,10 +4,14 @@
 #include <string.h>
 
 #include "runtime/base/traceback.h"
+#include "runtime/scheduler/cleanup.h"
 #include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/reports.h"
 
 #define MOST_SWALLOWED 100
+
+/* A timeout names no more waits once its notes are this long. */
+#define MOST_NOTE_BYTES 400
 
 /* How far up the stack to look for the frame to blame. */
 #define MOST_LEVELS 200
@@ -79,10 +83,56 @@ static void warn_of_swallowing(lua_State *L, Task *task) {
   lua_pop(L, 4);
 }
 
+/* A task may have no line of the user's to stand at, as in `group:spawn(queue.get, queue)`. Leaves
+ * values on the stack. */
+static const char *find_place(lua_State *L, const Task *task) {
+  lua_Debug frame;
+  if (traceback_find_caller(L, 0, &frame) || traceback_find_caller(task->thread, 0, &frame))
+    return lua_pushfstring(L, "%s:%d", frame.short_src, frame.currentline);
+  task_push(L, task);
+  const char *site = task_push_spawn_site(L, -1);
+  return site != NULL ? site : "?";
+}
+
+/* What the task was waiting for, or NULL if it was stopped on its way into a wait. wait.h lies
+ * above this file: there a kind begins with its name, and the runtime's outcomes are negative. */
+static const char *name_interrupted_wait(const Task *task) {
+  return task->outcome < 0 ? *(const char *const *)task->wait.own.kind : NULL;
+}
+
+/* Notes in the timeout where it has stopped the running task, which may be a child of its own. */
+static void note_wait(lua_State *L, const Task *task, Block *timeout) {
+  const char *awaited = name_interrupted_wait(task);
+  int top = lua_gettop(L);
+  const char *notes = "";
+  if (timeout->notes != 0) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, timeout->notes);
+    notes = lua_tostring(L, -1);
+  }
+  if (strlen(notes) < MOST_NOTE_BYTES) {
+    const char *note = lua_pushfstring(L, "\n  %s was %s%s at %s",
+                                       task == timeout->scope.task ? "it" : "a task of it",
+                                       awaited != NULL ? "waiting for " : "stopped",
+                                       awaited != NULL ? awaited : "", find_place(L, task));
+    bool is_new = strstr(notes, note) == NULL;
+    if (is_new && *notes != '\0') lua_pushfstring(L, "%s%s", notes, note);
+    if (is_new && timeout->notes != 0)
+      lua_rawseti(L, LUA_REGISTRYINDEX, timeout->notes);
+    else if (is_new)
+      timeout->notes = luaL_ref(L, LUA_REGISTRYINDEX);
+  }
+  lua_settop(L, top);
+}
+
 void wait_raise_cancellation(lua_State *L, Task *task) {
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  if (!task->warned && task->raises++ == MOST_SWALLOWED) warn_of_swallowing(L, task);
+  Scope *cause = task->scope->cancelled_by;
+  if (cause->kind == SCOPE_TIMEOUT && (task->raises == 0 || block_around(cause)->notes == 0))
+    note_wait(L, task, block_around(cause));
+  if (!task->warned && task->raises == MOST_SWALLOWED) warn_of_swallowing(L, task);
   scope_push_cancellation(L, task->scope->cancelled_by);
+  cleanup_check(L, task->loop);
+  if (task->raises <= MOST_SWALLOWED) task->raises++;
   lua_error(L);
   __builtin_unreachable();
 }

@@ -105,6 +105,23 @@ describe("deep nesting #virtual", function()
     end)
   end
 
+  it("of coroutines lets the innermost wait", function()
+    local function deeper(depth)
+      if depth == 0 then return core.returns_after(1, "bottom")() end
+      return coroutine.wrap(deeper)(depth - 1)
+    end
+    assert.same({ "bottom", 1 }, { deeper(150), lull.now() })
+  end)
+
+  heavy("of scopes that wait at each level is refused at a limit", function()
+    local function deeper()
+      lull.sleep(0)
+      lull.timeout(1000, deeper)
+    end
+    core.contains(raised(deeper), "more than 10000 nested scopes")
+    assert_sound()
+  end)
+
   it("of combinators is cancelled without using the C stack", function()
     local source = [[
       local task = lull.spawn(lull.sleep, math.huge)
@@ -162,6 +179,7 @@ describe("running out of memory", function()
     ["waiting tasks"] = [[lull.group(function(g)
       while true do g:spawn(lull.timeout, 9, lull.sleep, 9) lull.sleep(0) end
     end)]],
+    ["nested tasks"] = "local function deeper() return lull.gather(deeper) + 1 end deeper()",
     ["a pool"] = "lull.each(os.time, function() lull.sleep(9) end, { limit = math.huge })",
   }
   for name, hog in pairs(hogs) do
