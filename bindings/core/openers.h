@@ -31,6 +31,7 @@ int open_process(lua_State *L);
 int open_signal(lua_State *L);
 int open_http_client(lua_State *L);
 int open_http_server(lua_State *L);
+int open_http_files(lua_State *L);
 int open_http_text(lua_State *L);
 int open_sqlite(lua_State *L);
 int open_json(lua_State *L);

@@ -6,6 +6,7 @@ local http = {}
 for name, module in pairs {
   serve = "http_serve",
   router = "http_router",
+  files = "http_files",
   metrics = "http_metrics",
   form = "http_form",
   cookie = "http_cookies",

@@ -204,7 +204,10 @@ static void suspend(lua_State *L, Task *task, Connection *connection, List *queu
 
 /* As stream_fill, but gives the others a turn between two reads. */
 static int fill(lua_State *L, Task *task, Connection *connection, const WaitKind *kind) {
-  if (connection->has_read) wait_for_turn(L, task, kind, connection);
+  if (connection->has_read) {
+    connection->has_waited = false;
+    wait_for_turn(L, task, kind, connection);
+  }
   int status = stream_fill(connection->stream);
   connection->has_read = status == 0;
   return status;
@@ -338,8 +341,7 @@ static void push_head(lua_State *L, Connection *connection) {
 }
 
 /* A socket that was drained is not read again before its next event, and it has no events until
- * input has been awaited. Without this, a first look at `request.gone` would miss a client's end.
- */
+ * input is awaited. Without this, a first look at `request.gone` would miss a client's end. */
 static void ask_for_events(Connection *connection) {
   if (!connection->has_waited && connection->stream->input.size == 0)
     (void)stream_fill(connection->stream);

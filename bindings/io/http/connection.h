@@ -56,7 +56,7 @@ typedef struct Connection {
   bool defers_body;         /* a request's head decides how its body is received */
   bool is_sending;          /* the deadline is for the output to leave */
   bool has_read;            /* since the task last suspended */
-  bool has_waited;          /* for input, since the last request */
+  bool has_waited;          /* for input, just before the last read */
   bool is_response_whole;   /* a streamed body has been ended properly */
   const char *length_fault; /* how a streamed body broke its `content-length`, or NULL */
   Clause closing;

@@ -85,6 +85,13 @@ function http.serve(listener, handler, options) end
 ---@return lull.http.Handler
 function http.router(handlers) end
 
+--- Makes a handler that sends the file of `folder` which `request.params.path`, or else the path,
+--- names: with its type, `etag` and ranges, and `index.html` for a folder. Nothing outside the
+--- folder is reachable.
+---@param folder string
+---@return lull.http.Handler
+function http.files(folder) end
+
 --- A handler that gives `lull.stats()` in Prometheus' text format.
 ---@param request? lull.http.Request
 ---@return integer status
