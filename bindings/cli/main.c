@@ -4,8 +4,10 @@
 #include "bindings/cli/explore.h"
 #include "bindings/cli/program.h"
 #include "bindings/workers/worker_program.h"
+#include "runtime/platform/startup.h"
 
 int main(int count, char **words) {
+  startup_normalize();
   workers_serve_if_asked(count, words);
   Options options;
   if (!options_parse(words, &options)) return EXIT_USAGE;

@@ -7,7 +7,7 @@
 #include "bindings/core/library.h"
 #include "bindings/core/object.h"
 #include "runtime/diagnostics/interrupt.h"
-#include "runtime/scheduler/wait.h"
+#include "runtime/work/operation.h"
 
 #ifdef LULL_HAVE_EDIT
 
@@ -19,30 +19,26 @@ enum {
   TERMINAL_VALUES = TERMINAL_LISTING
 };
 
-/* It lives as long as the state, since its message may be in the inbox until then. */
+/* It lives as long as the state. */
 typedef struct Terminal {
   const ObjectType *type;
   Editor editor;
-  Inbox *inbox;
-  Message completion;
-  atomic_bool is_posted;
-  List reader;
+  _Atomic(Operation *) request; /* for the editor's next answer, or NULL */
   ExitHook exit_hook;
   bool is_open;
 } Terminal;
 
 static const ObjectType terminal_type;
 
-static void deliver_answer(Message *message) {
-  Terminal *terminal = CONTAINER_OF(message, Terminal, completion);
-  atomic_store(&terminal->is_posted, false);
-  if (atomic_load(&terminal->editor.answer) != ANSWER_NONE) wait_wake_all(&terminal->reader, 0);
+/* On the editor's thread after an answer, and on the loop's after an edit that gave none. */
+static void complete_request(Editor *editor) {
+  Operation *request = atomic_exchange(&CONTAINER_OF(editor, Terminal, editor)->request, NULL);
+  if (request != NULL) operation_complete(request);
 }
 
-static void post_answer(Editor *editor) {
-  Terminal *terminal = CONTAINER_OF(editor, Terminal, editor);
-  if (!atomic_exchange(&terminal->is_posted, true))
-    inbox_post(terminal->inbox, &terminal->completion);
+static void end_edit(Terminal *terminal, const char *farewell) {
+  editor_end(&terminal->editor, farewell);
+  complete_request(&terminal->editor);
 }
 
 static void restore_terminal(ExitHook *hook) {
@@ -62,41 +58,51 @@ static const char *keep_text(lua_State *L, int argument, int user_value) {
   return text;
 }
 
-static int push_answer(lua_State *L, Task *task) {
+static int push_answer(lua_State *L, Operation *request) {
+  (void)request;
   static const char *const names[] = {
       [ANSWER_LINE] = "line", [ANSWER_COMPLETE] = "complete", [ANSWER_END] = "end"};
-  Editor *editor = &((Terminal *)wait_subject(task))->editor;
+  Editor *editor = &check_terminal(L)->editor;
   lua_pushstring(L, names[atomic_load(&editor->answer)]);
   lua_pushlstring(L, editor->text, editor->text_size);
   return 2;
 }
 
-static const WaitKind line_wait = {
-    .name = "a line at the prompt", .source = SOURCE_PEER, .finish = push_answer};
-
-static int await_answer(lua_State *L, Task *task, Terminal *terminal) {
-  return wait_on(L, task, &terminal->reader, &line_wait, terminal);
+static Operation *start_request(lua_State *L, Task *task, Terminal *terminal) {
+  static const OperationKind kind = {.wait = {.name = "a line at the prompt",
+                                              .source = SOURCE_PEER,
+                                              .finish = operation_finish_wait,
+                                              .undo = operation_undo_wait},
+                                     .finish = push_answer};
+  Operation *request = operation_for_task(L, task, &kind, sizeof *request);
+  operation_start(request);
+  atomic_store(&terminal->request, request);
+  return request;
 }
 
 static int terminal_read(lua_State *L) {
   Terminal *terminal = check_terminal(L);
   Task *task = wait_enter(L);
-  editor_end(&terminal->editor, "");
-  editor_begin(&terminal->editor, keep_text(L, 2, TERMINAL_PROMPT));
-  return await_answer(L, task, terminal);
+  end_edit(terminal, "");
+  const char *prompt = keep_text(L, 2, TERMINAL_PROMPT);
+  Operation *request = start_request(L, task, terminal);
+  editor_begin(&terminal->editor, prompt);
+  return operation_wait(L, task, request);
 }
 
 static int terminal_complete(lua_State *L) {
   Terminal *terminal = check_terminal(L);
   Task *task = wait_enter(L);
   const char *insertion = keep_text(L, 2, TERMINAL_INSERTION);
-  editor_complete(&terminal->editor, insertion, keep_text(L, 3, TERMINAL_LISTING));
-  return await_answer(L, task, terminal);
+  const char *listing = keep_text(L, 3, TERMINAL_LISTING);
+  Operation *request = start_request(L, task, terminal);
+  editor_complete(&terminal->editor, insertion, listing);
+  return operation_wait(L, task, request);
 }
 
 /* `__close` ends the edit. Unless the program is ending, only Ctrl-C leaves a line unfinished. */
 static int terminal_end_edit(lua_State *L) {
-  editor_end(&check_terminal(L)->editor, loop_exit_status(loop_of(L)) < 0 ? "^C" : "");
+  end_edit(check_terminal(L), loop_exit_status(loop_of(L)) < 0 ? "^C" : "");
   return 0;
 }
 
@@ -121,6 +127,7 @@ static int terminal_collect(lua_State *L) {
   if (!terminal->is_open) return 0;
   terminal->is_open = false;
   list_remove(&terminal->exit_hook.link);
+  end_edit(terminal, "");
   editor_close(&terminal->editor);
   return 0;
 }
@@ -147,11 +154,8 @@ int terminal_open(lua_State *L) {
   lua_pushvalue(L, -1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, terminal);
   terminal->editor.libedit = libedit;
-  terminal->editor.answered = post_answer;
-  terminal->inbox = loop_inbox(loop);
-  terminal->completion.deliver = deliver_answer;
+  terminal->editor.answered = complete_request;
   terminal->exit_hook.run = restore_terminal;
-  list_init(&terminal->reader);
   int error = editor_open(&terminal->editor);
   if (error != 0) return luaL_error(L, "cannot start the line editor: %s", strerror(error));
   terminal->is_open = true;
