@@ -147,13 +147,22 @@ void loop_exit(Loop *loop, int status) {
   loop_exit_now(status);
 }
 
-void loop_run_exit_hooks(Loop *loop) {
-  while (!list_is_empty(&loop->exit_hooks)) {
-    ExitHook *hook = CONTAINER_OF(loop->exit_hooks.previous, ExitHook, link);
+/* The newest first. A hook may withdraw others, so the search starts anew after each. */
+static void run_exit_hooks(Loop *loop, bool those_that_block) {
+  for (Link *link = loop->exit_hooks.previous; link != &loop->exit_hooks;) {
+    ExitHook *hook = CONTAINER_OF(link, ExitHook, link);
+    link = link->previous;
+    if (hook->blocks && !those_that_block) continue;
     list_remove(&hook->link);
     hook->run(hook);
+    link = loop->exit_hooks.previous;
   }
+}
+
+void loop_run_exit_hooks(Loop *loop) {
+  run_exit_hooks(loop, false);
   instruments_announce(loop, EVENT_EXIT, NULL);
+  run_exit_hooks(loop, true);
 }
 
 /* exit() would run handlers that tear down what other threads are still using. */

@@ -99,6 +99,7 @@ bool loop_is_busy(const Loop *loop);
 typedef struct ExitHook {
   Link link;
   void (*run)(struct ExitHook *hook);
+  bool blocks; /* so it runs once the instruments have ended, and is no stall */
 } ExitHook;
 
 /* Ends the process at once: runs the exit hooks, flushes stdio, and waits for no thread. */

@@ -307,7 +307,8 @@ static SystemNetwork *create(lua_State *L, uv_loop_t *uv) {
   lua_setfield(L, -2, "__gc");
   lua_pushvalue(L, -2);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &functions);
-  *system = (SystemNetwork){.network = functions, .uv = uv, .at_exit.run = on_exit_hook};
+  *system = (SystemNetwork){
+      .network = functions, .uv = uv, .at_exit = {.run = on_exit_hook, .blocks = true}};
   list_init(&system->sockets);
   linger_init(&system->lingering, uv);
   loop_at_exit(loop_find(L), &system->at_exit);

@@ -69,8 +69,15 @@ static int report_end(lua_State *L, Stream *stream, Goal goal, size_t size) {
                           (lua_Integer)stream->input.size, (lua_Integer)size);
 }
 
+/* A cancelled task would not see the error, so that is left for the next call to give. */
+static int fail(lua_State *L, Task *task, Stream *stream, int error) {
+  if (!task_is_cancelled(task)) return stream_failure(L, stream, error);
+  stream_wake_reader(stream);
+  wait_raise_cancellation(L, task);
+}
+
 /* Returns the count of the results, or 0 to wait. */
-static int attempt(lua_State *L, Stream *stream, Goal goal, size_t size) {
+static int attempt(lua_State *L, Task *task, Stream *stream, Goal goal, size_t size) {
   if (stream->is_closed) return stream_failure(L, stream, IO_ERROR_CLOSED);
   for (;;) {
     int results = take(L, stream, goal, size);
@@ -78,7 +85,7 @@ static int attempt(lua_State *L, Stream *stream, Goal goal, size_t size) {
     if (stream->input_error == UV_EOF) return report_end(L, stream, goal, size);
     int status = stream_fill_for_reader(stream);
     if (status == UV_EAGAIN) return 0;
-    if (status < 0 && status != UV_EOF) return stream_failure(L, stream, status);
+    if (status < 0 && status != UV_EOF) return fail(L, task, stream, status);
   }
 }
 
@@ -104,7 +111,7 @@ static int try_read(lua_State *L, Task *task, bool has_waited) {
   Stream *stream = lua_touserdata(L, SELF);
   Goal goal = (Goal)lua_tointeger(L, GOAL);
   size_t size = (size_t)lua_tointeger(L, SIZE), held = stream->input.size;
-  int results = attempt(L, stream, goal, size);
+  int results = attempt(L, task, stream, goal, size);
   if (results == 1 && !lua_isnil(L, -1)) return 1;
   List *queue = queue_for(stream, need_of(goal, size));
   bool is_equal = queue == &stream->equal_readers;

@@ -174,6 +174,7 @@ describe("closing", function()
       local source = [[
         STREAM = assert(require("lull.net").connect("127.0.0.1", %d))
         assert(STREAM:write(("x"):rep(%d)))
+        require("lull").spawn(function() end) -- ready to run, so a stall would be reported
         io.stdout:write("written\n"):flush()
         %s]]
       local words = { command.lull, "-e", source:format(port, #PENDING, ending) }
