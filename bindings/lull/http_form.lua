@@ -6,6 +6,7 @@ local http_text = import "http_text"
 
 local MOST_FIELDS = 10000
 local LONGEST_PART_HEAD = 8 * 1024
+local LONGEST_HEADS = 1024 * 1024 -- of all parts together, since they are slow to read
 local MOST_PARAMETERS = 16
 local LONGEST_BOUNDARY = 70
 
@@ -18,6 +19,14 @@ end
 ---@return nil, string message, string code
 local function too_many_fields()
   return nil, ("the form has more than %d fields"):format(MOST_FIELDS), "EMSGSIZE"
+end
+
+---@param whose string
+---@param limit integer
+---@return nil, string message, string code
+local function heads_too_long(whose, limit)
+  local message = "the headers of %s of the form are longer than %d bytes"
+  return nil, message:format(whose, limit), "EMSGSIZE"
 end
 
 -- The parameters of a header, as in `form-data; name="a"`
@@ -83,10 +92,7 @@ end
 local function read_part(body, start, stop)
   local blank = body:find("\r\n\r\n", start, true)
   if not blank or blank + 2 > stop then return malformed "the headers of a part have no end" end
-  if blank - start > LONGEST_PART_HEAD then
-    local message = "the headers of a part of the form are longer than %d bytes"
-    return nil, message:format(LONGEST_PART_HEAD), "EMSGSIZE"
-  end
+  if blank - start > LONGEST_PART_HEAD then return heads_too_long("a part", LONGEST_PART_HEAD) end
   local head = body:sub(start, blank - 1)
   local word, parameters = split_header(header_of(head, "content-disposition") or "")
   if word ~= "form-data" or not parameters.name then return malformed "a part has no name" end
@@ -107,6 +113,7 @@ local function read_multipart(body, boundary)
     return malformed(("its type needs a boundary of 1 to %d bytes"):format(LONGEST_BOUNDARY))
   end
   local delimiter, parts = "\r\n--" .. boundary, {}
+  local heads = 0
   local is_at_start = body:sub(1, #delimiter - 2) == delimiter:sub(3)
   local last = is_at_start and #delimiter - 2 or select(2, body:find(delimiter, 1, true))
   if not last then return malformed "its boundary is not in it" end
@@ -118,6 +125,8 @@ local function read_multipart(body, boundary)
     if not start then return malformed "a boundary is followed by other text" end
     local part, message, code = read_part(body, start, stop)
     if not part then return nil, message, code end
+    heads = heads + stop - start - #part.data
+    if heads > LONGEST_HEADS then return heads_too_long("the parts", LONGEST_HEADS) end
     parts[#parts + 1], last = part, stop + #delimiter - 1
   end
   return parts

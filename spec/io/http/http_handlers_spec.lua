@@ -149,6 +149,11 @@ describe("http.form", function()
       "--B" .. ("\r\nA: b"):rep(2000) .. "\r\n\r\n--B--",
       "EMSGSIZE",
     },
+    ["longer than 1048576"] = {
+      MULTIPART,
+      PART:gsub("=a", "=" .. ("a"):rep(8000)):rep(140) .. "--B--",
+      "EMSGSIZE",
+    },
     ["more than 10000"] = { MULTIPART, PART:rep(10001) .. "--B--", "EMSGSIZE" },
     ["10000 fields"] = { URLENCODED, ("a&"):rep(10001), "EMSGSIZE" },
   } do

@@ -1,6 +1,8 @@
+local certificates = require "spec.support.certificates"
 local command = require "spec.support.command"
 local fs = require "lull.fs"
 local lull = require "lull"
+local net = require "lull.net"
 local process = require "lull.process"
 local web = require "spec.support.web"
 
@@ -408,6 +410,53 @@ describe("request:json", function()
       end, { stream = stream })
       assert.equal("9007199254740993", select(2, ask(server, post '{"id": 9007199254740993}')))
       assert.equal("EINVAL", select(2, ask(server, post "{")))
+    end
+  end)
+end)
+
+describe("streamed bodies", function()
+  it("work over TLS", function()
+    local made <close> = certificates.make()
+    local listener = assert(net.listen("127.0.0.1", 0, { tls = made.server }))
+    local server <close> = web.serve(function(request)
+      return 200, request.body
+    end, { stream = true, cancel_when_gone = true }, listener)
+    local url = "https://127.0.0.1:" .. server.port
+    assert.is_true(web.curl({ "--cacert", made.ca, "--data-binary", "@-", url }, LARGE) == LARGE)
+  end)
+
+  it("lose nothing to reads and writes that time out", function()
+    local server <close> = serve(function(request)
+      local pieces = {}
+      repeat
+        local is_in_time, data = lull.within(0.0001, request.body.read, request.body)
+        pieces[#pieces + 1] = data
+      until is_in_time and not data
+      return 200,
+        function(out)
+          lull.within(0.0001, out.write, out, table.concat(pieces):rep(3))
+          assert(out:write "end")
+        end
+    end, { stream = true })
+    assert.is_true(web.curl({ "--data-binary", "@-", server.url }, LARGE) == LARGE:rep(3) .. "end")
+  end)
+
+  it("may be left waiting when the program ends", function()
+    local source = [[
+      local web = require "spec.support.web"
+      local function stall(request)
+        lull.spawn({ daemon = true }, request.body.read, request.body)
+        local _ = request.gone
+        return 200, function(out) out:write(("x"):rep(1 << 24)) end
+      end
+      local listener = assert(require("lull.net").listen("127.0.0.1", 0))
+      lull.spawn({ daemon = true }, require("lull.http").serve, listener, stall, { stream = true })
+      local stream = web.connect(listener, "POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\n")
+      print(stream:read_line())
+    ]]
+    for _, ending in ipairs { "", "os.exit(0, true)" } do
+      local result = command.script(source .. ending, "--slow", "0")
+      assert.same({ code = 0, stdout = "HTTP/1.1 200 OK\n", stderr = "" }, result)
     end
   end)
 end)
