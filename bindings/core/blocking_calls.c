@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "runtime/diagnostics/stall.h"
+#include "runtime/scheduler/hook.h"
 
 #define USE_PROCESS "use lull.process, which lets the other tasks run while the command does"
 
@@ -123,6 +124,9 @@ static int lines(lua_State *L) {
   return 1;
 }
 
+/* Code that saves a hook to put it back later could do nothing with lull's. */
+static int debug_gethook(lua_State *L) { return hook_call_unhooked(L, loop_of(L), original_of(L)); }
+
 /* Whether the value on top is a C function with no upvalue, as those of Lua's library are. */
 static bool is_plain_c_function(lua_State *L) {
   if (!lua_iscfunction(L, -1)) return false;
@@ -152,6 +156,7 @@ void blocking_calls_install(lua_State *L) {
     stand_in(L, "read", io_read);
     stand_in(L, "lines", lines);
   }
+  if (lua_getfield(L, top + 1, LUA_DBLIBNAME) == LUA_TTABLE) stand_in(L, "gethook", debug_gethook);
   if (luaL_getmetatable(L, LUA_FILEHANDLE) == LUA_TTABLE &&
       lua_getfield(L, -1, "__index") == LUA_TTABLE) {
     stand_in(L, "read", file_read);

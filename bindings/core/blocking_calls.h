@@ -4,7 +4,8 @@
 
 #include <lua.h>
 
-/* Replaces them by ones that act the same, and tell the blocking report their line first. */
+/* Replaces them by ones that act the same, and tell the stall report their line first. Also
+ * replaces `debug.gethook`, by one that does not show the hook with which the report samples. */
 void blocking_calls_install(lua_State *L);
 
 #endif

@@ -195,7 +195,7 @@ void stall_attach(lua_State *L, Loop *loop, Watchdog *watchdog, Nanoseconds slow
   stall->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   stall->check.run = stall_watch;
   stall->target.receive = stall_set_hook;
-  stall_sampler_open(L, stall);
+  stall_sampler_open(stall);
   watchdog_check_start(L, thread_accept_interrupts(&stall->target));
   watchdog_add(watchdog, &stall->check);
 }

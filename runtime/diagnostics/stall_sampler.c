@@ -1,8 +1,5 @@
 #include "runtime/diagnostics/stall_sampler.h"
 
-#include <lauxlib.h>
-#include <lualib.h>
-
 #include "runtime/base/traceback.h"
 #include "runtime/diagnostics/stall_watch.h"
 #include "runtime/scheduler/task.h"
@@ -15,11 +12,18 @@ const BlockingCall stall_blocking_sleep = {
 
 /* Adding a sample to the step. */
 
-/* Under the lock. Samples of Lua code in a row become one, which the loop finder may then place.
- * The next is due after an eighth more of the step, and one is due for the announcement. */
+/* The step's age for the next sample. They become rarer as it goes on, and quickly so beside a hook
+ * that counts. One is always due for the announcement. */
+static Nanoseconds time_next_sample(const Stall *stall, Nanoseconds age) {
+  Nanoseconds limit = stall_announce_time(stall);
+  Nanoseconds next = hook_is_counting(stall->instrument.loop) ? 4 * age : age + age / 8;
+  return age < limit && next > limit ? limit : next;
+}
+
+/* Under the lock. Samples of Lua code in a row become one, which the loop finder may then place. */
 static void add_to_step(Stall *stall, StallSample *sample) {
   StepSamples *samples = &stall->samples;
-  Nanoseconds age = episode_real_age(stall, &stall->step), limit = stall_announce_time(stall);
+  Nanoseconds age = episode_real_age(stall, &stall->step);
   if (sample->weight == 0) sample->weight = age > samples->taken_at ? age - samples->taken_at : 1;
   if (samples->latest.kind == SAMPLE_LUA && sample->kind == SAMPLE_LUA)
     sample->weight += samples->latest.weight;
@@ -27,7 +31,7 @@ static void add_to_step(Stall *stall, StallSample *sample) {
     stall_tally_add(&samples->tally, &samples->latest);
   samples->latest = *sample;
   samples->taken_at = age;
-  samples->due_at = age < limit && age + age / 8 > limit ? limit : age + age / 8;
+  samples->due_at = time_next_sample(stall, age);
   stall->is_sample_wanted = false;
   stall->step_needs_ending = true;
   instrument_ask_attention(stall->instrument.loop);
@@ -77,19 +81,11 @@ static bool keep(Stall *stall, const Task *task, StallSample *sample) {
 
 /* Finding the first line of a loop. */
 
-static bool is_call_of(lua_State *L, lua_Debug *event, lua_CFunction function) {
-  if (event->event == LUA_HOOKLINE || function == NULL || !lua_getinfo(L, "f", event)) return false;
-  bool is_it = lua_tocfunction(L, -1) == function;
-  lua_pop(L, 1);
-  return is_it;
-}
-
-/* The finder gives up before `debug.gethook` could see its hook. */
 static void follow_loop(HookClient *client, lua_State *L, lua_Debug *event) {
   Stall *stall = CONTAINER_OF(client, Stall, loop_follower);
   lua_Debug frame;
   if (L != stall->finder_thread || watchdog_step(stall->instrument.loop) != stall->finder_step ||
-      stall->finder.events_left <= 0 || is_call_of(L, event, stall->gethook)) {
+      stall->finder.events_left <= 0) {
     client->mask = 0;
   } else if (loop_finder_take(&stall->finder, event) && traceback_is_users_level(L, 0, &frame)) {
     pthread_mutex_lock(&stall->lock);
@@ -241,16 +237,11 @@ void stall_sample_after_sleep(lua_State *L, Stall *stall, Nanoseconds duration) 
   name_waiters(stall, is_stall ? &stall->step : &stall->turn, task);
 }
 
-void stall_sampler_open(lua_State *L, Stall *stall) {
+void stall_sampler_open(Stall *stall) {
   stall->sampler.run = sample_in_hook;
   stall->loop_follower.run = follow_loop;
   hook_add(stall->instrument.loop, &stall->sampler);
   hook_add(stall->instrument.loop, &stall->loop_follower);
-  int top = lua_gettop(L);
-  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-  if (lua_getfield(L, -1, LUA_DBLIBNAME) == LUA_TTABLE) lua_getfield(L, -1, "gethook");
-  stall->gethook = lua_tocfunction(L, -1);
-  lua_settop(L, top);
 }
 
 void stall_sampler_close(Stall *stall) {

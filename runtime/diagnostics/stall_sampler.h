@@ -5,7 +5,7 @@
 #include "runtime/diagnostics/stall_state.h"
 
 /* Adds and removes the clients of the hook. */
-void stall_sampler_open(lua_State *L, Stall *stall);
+void stall_sampler_open(Stall *stall);
 void stall_sampler_close(Stall *stall);
 
 /* As a known call returns on `L`: takes the sample that is waiting for it, if there is one. */

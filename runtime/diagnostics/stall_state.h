@@ -85,7 +85,6 @@ typedef struct Stall {
   LoopFinder finder;
   const lua_State *finder_thread; /* is only compared */
   uint64_t finder_step;
-  lua_CFunction gethook;   /* of the debug library, or NULL */
   Nanoseconds sleep_start; /* on the held clock */
   uint64_t count;          /* of the stalls that have ended */
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 static bool count_as_one(const StallSample *one, const StallSample *other) {
-  if (one->kind != other->kind) return false;
+  if (one->kind != other->kind || strcmp(one->culprit, other->culprit) != 0) return false;
   if (one->kind != SAMPLE_LUA) return stall_sample_is_same_place(one, other);
   return one->site.function_line == other->site.function_line &&
          strcmp(one->site.chunk, other->site.chunk) == 0;

@@ -12,7 +12,8 @@ typedef struct StallTally {
   StallSample places[TALLY_PLACES];
 } StallTally;
 
-/* Samples of Lua code count as one place if they lie in one function. */
+/* Samples of Lua code count as one place if they lie in one function. Different calls on one line
+ * count as different places. */
 void stall_tally_add(StallTally *tally, const StallSample *sample);
 
 /* The place with the most weight, or NULL. */

@@ -129,4 +129,18 @@ void hook_pass_on(lua_State *L, Loop *loop) {
   lua_pop(L, 1);
 }
 
+int hook_call_unhooked(lua_State *L, Loop *loop, lua_CFunction function) {
+  Hooks *hooks = &loop->hooks;
+  int top = lua_gettop(L), count = 0;
+  do {
+    lua_settop(L, top);
+    await_release(hooks);
+    hooks->wanted &= HOOK_HELD;
+    update(hooks);
+    count = function(L);
+  } while (hooks->hooked != NULL);
+  drop_unwanted(hooks);
+  return count;
+}
+
 void hook_clear(lua_State *thread) { set(thread, (HookSetting){0}); }

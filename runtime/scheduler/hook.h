@@ -45,6 +45,10 @@ void hook_throw_into(Loop *loop, lua_State *thread, void (*throw_error)(lua_Stat
  * is new. May raise. */
 void hook_pass_on(lua_State *L, Loop *loop);
 
+/* Calls `function` in the present frame with lull's hook taken off, and returns its result. It is
+ * called again if a signal has set the hook meanwhile, so it must have no effect but to push. */
+int hook_call_unhooked(lua_State *L, Loop *loop, lua_CFunction function);
+
 /* Takes off a coroutine of lull's own the hook that it has inherited. */
 void hook_clear(lua_State *thread);
 
@@ -56,6 +60,12 @@ static inline lua_State *hook_running(const Loop *loop) {
 
 /* In a client: whether a debugger or a coverage tool has a hook on the running coroutine too. */
 static inline bool hook_is_shared(const Loop *loop) { return loop->hooks.displaced.mask != 0; }
+
+/* In a client: whether that hook counts instructions. Lua starts the count again whenever a hook is
+ * set, so a client that comes often would keep it from being reached. */
+static inline bool hook_is_counting(const Loop *loop) {
+  return (loop->hooks.displaced.mask & LUA_MASKCOUNT) != 0;
+}
 
 void hook_move(Loop *loop);
 

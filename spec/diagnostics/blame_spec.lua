@@ -5,6 +5,7 @@ local live = require "spec.support.live"
 local probe = require "spec.support.probe"
 
 -- These two fill line 1 of a script. `burn` counts processor time, as the report does.
+-- `os.time` lets ThreadSanitizer deliver signals.
 local TICKER = [[lull.spawn({ name = "ticker", daemon = true }, function() ]]
   .. [[while true do lull.sleep(0.001) end end) lull.sleep(0) ]]
 local BURN = [[local function burn(seconds) local finish = os.clock() + seconds ]]
@@ -34,8 +35,8 @@ end
 describe("short steps that add up", function()
   it("are reported once, at the code that took most of the time", function()
     local stderr = stderr_of([[lull.spawn({ name = "ticker" }, lull.sleep, 0.02)
-      local function crunch(stop) stop = os.clock() + 0.01 repeat until os.clock() > stop end
-      local function glance(stop) stop = os.clock() + 0.001 repeat until os.clock() > stop end
+      local function crunch(t) t = os.clock() + 0.01 repeat os.time() until os.clock() > t end
+      local function glance(t) t = os.clock() + 0.001 repeat os.time() until os.clock() > t end
       for _ = 1, 40 do lull.spawn(glance) lull.spawn({ name = "hog" }, crunch) end
       lull.sleep(0) lull.sleep(0)]])
     assert.matches("^lull: script.lua:2: warning: many short steps blocked .* task 'hog'", stderr)
@@ -143,6 +144,11 @@ describe("of several parts of one step, the blame goes to the longest:", functio
   it("also a call that ended before the step was a stall", function()
     local source = PROBE .. TICKER .. "\nprobe.nap(0.45)\nprobe.nap(0.2)\nprobe.nap(0.2)"
     assert.matches("^lull: script.lua:2: warning", (stderr_of(source, "--slow", "0.5")))
+  end)
+
+  it("also of two calls on one line", function()
+    local stderr = stderr_of(PROBE .. TICKER .. "probe.nap(0.05) os.execute 'sleep 0.3'")
+    assert.matches("warning: [^\n]*, in os.execute\n", stderr)
   end)
 
   it("and never a call that raised", function()

@@ -104,6 +104,21 @@ describe("the line hook of a coverage tool", function()
   end
 end)
 
+describe("two hosted states on one thread", function()
+  for which, is_first in pairs { first = true, second = false } do
+    it("have their stalls reported after the " .. which .. " is closed", function()
+      local hosted = TICKER
+        .. [[for _ = 1, 3 do
+        local finish = os.clock() + 0.15
+        repeat os.time() until os.clock() > finish
+        lull.sleep(0)
+      end assert(lull.stats().blocked > 0)]]
+      local source = ("print(probe.host_two_and_close_one(%q, %s))"):format(hosted, is_first)
+      assert.equal("true\n", printed(command.script(PROBE .. source, "--slow", "0")))
+    end)
+  end
+end)
+
 describe("debug.gethook", function()
   it("never shows lull's own hook during a stall", function()
     local source = TICKER

@@ -1,5 +1,6 @@
 /* A C module that does what watching for stalls could disturb, or has to see. */
 #include <lauxlib.h>
+#include <lualib.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/socket.h>
@@ -105,12 +106,36 @@ static int wait_then_release_slowly(lua_State *L) {
   return lull_wait(L, &operation);
 }
 
+static lua_State *start_hosted(lua_State *L, const char *source) {
+  lua_State *hosted = luaL_newstate();
+  luaL_openlibs(hosted);
+  luaL_requiref(hosted, "lull", luaopen_lull, 1);
+  if (luaL_loadstring(hosted, source) != LUA_OK || lull_start(hosted, 1, 0) != LUA_OK)
+    luaL_error(L, "cannot start: %s", lua_tostring(hosted, -1));
+  return hosted;
+}
+
+/* Hosts a chunk in two states on this thread. One of them, the first if the second argument is
+ * true, is closed after a few steps; and the other is run to its end. */
+static int host_two_and_close_one(lua_State *L) {
+  lua_State *states[2];
+  for (int index = 0; index < 2; index++) states[index] = start_hosted(L, luaL_checkstring(L, 1));
+  for (int step = 0; step < 4; step++) lull_step(states[step % 2]);
+  int kept = lua_toboolean(L, 2);
+  lua_close(states[!kept]);
+  while (lull_step(states[kept])) continue;
+  lua_pushboolean(L, lull_finish(states[kept]) == LUA_OK);
+  lua_close(states[kept]);
+  return 1;
+}
+
 int luaopen_probe(lua_State *L) {
   static const luaL_Reg functions[] = {{"receive_all", receive_all},
                                        {"write_all", write_all},
                                        {"set_count_hook", set_count_hook},
                                        {"take_hook_calls", take_hook_calls},
                                        {"nap", nap},
+                                       {"host_two_and_close_one", host_two_and_close_one},
                                        {"wait_then_release_slowly", wait_then_release_slowly},
                                        {NULL, NULL}};
   luaL_newlib(L, functions);

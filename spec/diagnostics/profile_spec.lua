@@ -1,8 +1,12 @@
 local command = require "spec.support.command"
+local skip = require "spec.support.skip"
 
+local it_with_signals = skip.under("thread", "ThreadSanitizer holds signals back")
+
+-- `os.time` lets ThreadSanitizer deliver signals.
 local BURN = [[local function burn(seconds)
   local finish = os.clock() + seconds
-  while os.clock() < finish do for _ = 1, 1000 do end end
+  while os.clock() < finish do for _ = 1, 1000 do end os.time() end
 end ]]
 
 -- Returns a function that gives the milliseconds of the stacks that begin as a pattern says.
@@ -40,7 +44,7 @@ describe("the profile", function()
     assert.is_true(time "sleeper" < 50)
   end)
 
-  it("gives a long C call its whole time, and follows a coroutine", function()
+  it_with_signals("gives a long C call its whole time, and follows a coroutine", function()
     local time = profile [[
       coroutine.wrap(function()
         local finish = os.clock() + 0.2
