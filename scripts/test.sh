@@ -19,6 +19,7 @@ spec_needs=(
   'curl               program curl'
   'locales            file    /usr/share/i18n/charmaps'
   'netbase            file    /etc/hosts'
+  'nghttp2-server     package nghttp2-server'
   'node-ws            file    /usr/share/nodejs/ws'
   'nodejs             program node'
   'openssl            program openssl'

@@ -1,67 +1,36 @@
---- The HTTP client above a single exchange: URLs, redirects and the timeout.
+--- The HTTP client above a single exchange: redirects, the timeout and the response's methods.
 local import = ...
+local check = import "check"
+local exchange = import "http_exchange"
 local lull = import "lull"
-
----@class lull.http.Outgoing
----@field headers table
----@field timeout number?
----@field ca string?
----@field redirects integer
----@field max_body integer
+local urls = import "http_url"
 
 local client = {}
 
---- Percent-encodes the bytes of `text` that match `class`.
----@param text string
----@param class string
----@return string
-function client.encode(text, class)
-  return (text:gsub(class, function(byte)
-    return ("%%%02X"):format(byte:byte())
-  end))
+--- The most of a streamed body that `json` reads.
+local MAX_JSON = 256 * 1024 * 1024
+
+--- `__uncopied` lets a response go to a worker, as a plain table.
+local Response = { __uncopied = true }
+Response.__index = Response
+
+function Response:json()
+  check.argument("json", 1, self, "table")
+  if type(self.body) == "string" then return import("json").decode(self.body) end
+  local body <close> = self.body
+  local text, message, code = body:read_all(MAX_JSON)
+  if not text then return nil, message, code end
+  return import("json").decode(text)
 end
 
---- A URL as messages show it: on one line, and without its password.
-local function shown(url)
-  return client.encode(url:gsub("^([^/]*//[^/?#:]*):[^/?#]*@", "%1:***@"), "%c")
-end
-
---- Without the white space at its ends, which a link or a line of a file may well have.
-local function trimmed(text)
-  local first = text:find "[^ \t\r\n]"
-  return first and text:match("^.*[^ \t\r\n]", first) or ""
-end
-
---- Gives the absolute URL that `reference` stands for, without its fragment, and its origin; or a
---- failure.
----@param base string? a URL that came from here
----@param reference string
----@return string? url
----@return string origin_or_message
----@return string? code
-function client.locate(base, reference)
-  local text = trimmed(reference):match "^[^#]*"
-  local scheme = text:match "^(%a[%w+.-]*):"
-  if scheme and not scheme:lower():find "^https?$" or not (scheme or base) then
-    local message = ("%s: only http:// and https:// URLs are supported"):format(shown(reference))
-    return nil, message, "EPROTONOSUPPORT"
-  end
-  if text:find "%c" then
-    return nil, shown(reference) .. ": the URL has a control character in it", "EINVAL"
-  end
-  local authority = text:match(scheme and "^%a+://[^/?]*" or "^//[^/?]*") or ""
-  text = authority .. client.encode(text:sub(#authority + 1), "[ \128-\255]")
-  if base and text == "" then text = base end
-  if base and text:find "^%?" then text = base:match "^[^?]*" .. text end
-  local url, origin = import("native.http_client").resolve(base, text)
-  if not url then return nil, ("%s: %s"):format(shown(reference), origin), "EINVAL" end
-  return url, origin:lower()
+function Response:__close()
+  if getmetatable(self.body) == "lull.Stream" then self.body:abort() end
 end
 
 local function without(headers, is_dropped)
   local kept = {}
   for name, value in next, headers do
-    if not is_dropped(name:lower()) then kept[name] = value end
+    if not is_dropped(name:lower(), value) then kept[name] = value end
   end
   return kept
 end
@@ -80,54 +49,67 @@ local harmless = {
   ["user-agent"] = true,
 }
 
-local function belongs_to_origin(name)
-  return not harmless[name] and not describes_body(name)
-end
-
-local function turns_into_get(status, method)
-  return status == 303 and method ~= "HEAD" or status <= 302 and method == "POST"
-end
-
-local function follow(request, method, first_url, body)
-  local exchange = import("native.http_client").request
-  local headers, follows = request.headers, request.redirects > 0
-  local url, origin, code = client.locate(nil, first_url)
-  if not url then return nil, origin, code end
-  for _ = 0, request.redirects do
-    local response, location
-    response, location, code =
-      exchange(shown(url), url, method, headers, body, request.ca, request.max_body, follows)
-    if not response then return nil, location, code end
-    if not location then
-      response.url = url
-      return response
-    end
-
-    local next_url, next_origin, why = client.locate(url, location)
-    if not next_url then
-      return nil, ("%s: refused a redirect to %s"):format(shown(url), next_origin), why
-    end
-    if next_origin ~= origin then headers = without(headers, belongs_to_origin) end
-    if turns_into_get(response.status, method) then
-      method, body, headers = "GET", nil, without(headers, describes_body)
-    end
-    url, origin = next_url, next_origin
-  end
-  return nil, ("%s: more than %d redirects"):format(shown(first_url), request.redirects), "ELOOP"
+local function belongs_to_origin(name, value)
+  return value and not harmless[name] and not describes_body(name)
 end
 
 ---@param request lull.http.Outgoing
----@param method string
----@param url string
----@param body string?
-function client.fetch(request, method, url, body)
-  if not request.timeout then return follow(request, method, url, body) end
-  local ok, result, message, code =
-    lull.try(lull.timeout, request.timeout, follow, request, method, url, body)
-  if ok and result then return result end
-  if ok then return nil, message, code end
-  if lull.kind(result) ~= "timeout" then error(result, 0) end
-  return nil, ("%s: timed out after %g s"):format(shown(url), request.timeout), "ETIMEDOUT"
+---@return lull.http.Response?, string?, string?
+local function follow(request)
+  local first_url = request.url
+  local url, origin, code = urls.locate(nil, first_url)
+  if not url then return nil, origin, code end
+  if request.query then url = urls.add_query(url, request.query) end
+  for _ = 0, request.redirects do
+    request.url = url
+    local response, location
+    response, location, code = exchange.run(request)
+    if not response then return nil, location, code end
+    if not location then
+      response.url = url
+      return setmetatable(response, Response)
+    end
+
+    local next_url, next_origin, why = urls.locate(url, location)
+    if not next_url then
+      return nil, ("%s: refused a redirect to %s"):format(urls.shown(url), next_origin), why
+    end
+    if next_origin == origin then
+      next_url = urls.inherit_credentials(next_url, url)
+    else
+      request.headers = without(request.headers, belongs_to_origin)
+    end
+    if exchange.turns_into_get(response.status, request.method) then
+      request.method, request.body = "GET", nil
+      request.headers = without(request.headers, describes_body)
+    end
+    url, origin = next_url, next_origin
+  end
+  local message = ("%s: more than %d redirects"):format(urls.shown(first_url), request.redirects)
+  return nil, message, "ELOOP"
+end
+
+---@param request lull.http.Outgoing
+---@return lull.http.Response?, string?, string?
+local function follow_in_time(request)
+  if not request.timeout then return follow(request) end
+  local url = request.url
+  local in_time, response, message, code = lull.within(request.timeout, follow, request)
+  if response then return response end
+  if in_time then return nil, message, code end
+  return nil, ("%s: timed out after %g s"):format(urls.shown(url), request.timeout), "ETIMEDOUT"
+end
+
+--- A body that is a Stream is closed however the request ends.
+---@param request lull.http.Outgoing
+---@return lull.http.Response?, string?, string?
+function client.fetch(request)
+  local source = request.body --[[@as lull.Stream]]
+  if getmetatable(source) ~= "lull.Stream" then return follow_in_time(request) end
+  local _ <close> = lull.defer(function()
+    if not request.is_uploading then source:close() end
+  end)
+  return follow_in_time(request)
 end
 
 return client

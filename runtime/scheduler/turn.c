@@ -47,8 +47,9 @@ static bool stays_quiet(Loop *loop) {
     return loop->first_ready == NULL;
   }
   Nanoseconds end = clock_real() + PEER_QUIET;
+  loop->clock.saw_activity = false;
   sleep_until(loop, end);
-  return loop->first_ready == NULL && clock_real() >= end;
+  return loop->first_ready == NULL && !loop->clock.saw_activity && clock_real() >= end;
 }
 
 static void jump(Loop *loop, Nanoseconds deadline) {

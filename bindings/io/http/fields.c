@@ -155,6 +155,7 @@ static const char *visit_entry(lua_State *L, FieldVisitor *visit, void *context)
     return fault != NULL ? lua_pushfstring(L, "a header has %s in its name", fault)
                          : lua_pushfstring(L, "'%s' is not a valid header name", name.data);
   }
+  if (!lua_toboolean(L, -1)) return NULL; /* `false` leaves the header out */
   if (!lua_istable(L, -1)) return visit_value(L, name, visit, context);
   if (!is_list(L)) return lua_pushfstring(L, "header '%s': its table is not a list", name.data);
   for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(L, -1); i++) {

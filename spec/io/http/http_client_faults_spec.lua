@@ -192,7 +192,7 @@ describe("the HTTP client", function()
     end)
 
     for kind, text in pairs {
-      wrong_host = "host name",
+      wrong_host = "subject name",
       expired = "expired",
       untrusted = "self-signed",
     } do

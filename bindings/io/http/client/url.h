@@ -1,8 +1,8 @@
 /* URLs, as libcurl reads them. */
-#ifndef LULL_BINDINGS_IO_HTTP_URL_H
-#define LULL_BINDINGS_IO_HTTP_URL_H
+#ifndef LULL_BINDINGS_IO_HTTP_CLIENT_URL_H
+#define LULL_BINDINGS_IO_HTTP_CLIENT_URL_H
 
-#include "bindings/io/http/curl.h"
+#include "bindings/io/http/client/curl.h"
 
 /* What the client needs to know of a URL. Zeroed, it is empty. */
 typedef struct Url {
@@ -11,8 +11,9 @@ typedef struct Url {
 } Url;
 
 /* Parses `reference`, relative to `base` unless that is NULL. Returns NULL, or why it cannot. The
- * URL must be freed either way. */
-const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference);
+ * URL must be freed either way. `flags` are those of curl_url_set. */
+const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference,
+                      unsigned flags);
 void url_free(const Curl *curl, Url *url);
 
 #endif

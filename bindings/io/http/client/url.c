@@ -1,11 +1,12 @@
 #ifdef LULL_HAVE_CURL
-#include "bindings/io/http/url.h"
+#include "bindings/io/http/client/url.h"
 
-const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference) {
+const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference,
+                      unsigned flags) {
   CURLU *handle = url->handle = curl->curl_url();
   CURLUcode code = handle != NULL ? CURLUE_OK : CURLUE_OUT_OF_MEMORY;
   if (code == CURLUE_OK && base != NULL) code = curl->curl_url_set(handle, CURLUPART_URL, base, 0);
-  if (code == CURLUE_OK) code = curl->curl_url_set(handle, CURLUPART_URL, reference, 0);
+  if (code == CURLUE_OK) code = curl->curl_url_set(handle, CURLUPART_URL, reference, flags);
   if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_URL, &url->text, 0);
   if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_SCHEME, &url->scheme, 0);
   if (code == CURLUE_OK) code = curl->curl_url_get(handle, CURLUPART_HOST, &url->host, 0);

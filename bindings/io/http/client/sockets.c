@@ -1,0 +1,184 @@
+#include <stdlib.h>
+
+#ifdef LULL_HAVE_CURL
+#include <errno.h>
+#include <unistd.h>
+
+#include "bindings/io/http/client/sockets.h"
+
+/* The most that is saved of what was not read. It fits the buffer of a socket pair. */
+#define MOST_UNREAD ((size_t)128 * 1024)
+
+/* libcurl 7.88 closes a socket that never connected without its callback. So a watch outlasts
+ * libcurl's interest only on a connection that has served a request, and any other entry may be
+ * left over from an earlier descriptor with the same number. */
+struct Socket {
+  Sockets *sockets;
+  Watch *watch; /* or NULL */
+  void *user;
+  Secure secure; /* while it is idle */
+  Link link;     /* in `ready` */
+  int descriptor, wanted, occurred;
+  int far_end; /* of a replay, which stays open to take the request; otherwise -1 */
+  bool has_served, is_idle;
+};
+
+static Socket *find(const Sockets *sockets, int descriptor) {
+  return (size_t)descriptor < sockets->capacity ? sockets->by_descriptor[descriptor] : NULL;
+}
+
+static bool make_room(Sockets *sockets, size_t descriptor) {
+  if (descriptor < sockets->capacity) return true;
+  size_t capacity = 2 * descriptor + 1;
+  Socket **grown = realloc(sockets->by_descriptor, capacity * sizeof(Socket *));
+  if (grown == NULL) return false;
+  while (sockets->capacity < capacity) grown[sockets->capacity++] = NULL;
+  sockets->by_descriptor = grown;
+  return true;
+}
+
+/* NULL if memory ran out. */
+static Socket *find_or_add(Sockets *sockets, int descriptor) {
+  Socket *socket = find(sockets, descriptor);
+  if (socket != NULL || !make_room(sockets, (size_t)descriptor)) return socket;
+  socket = sockets->by_descriptor[descriptor] = malloc(sizeof *socket);
+  if (socket == NULL) return NULL;
+  *socket = (Socket){.sockets = sockets, .descriptor = descriptor, .far_end = -1};
+  list_init(&socket->link);
+  return socket;
+}
+
+static void on_event(void *owner, int events) {
+  Socket *socket = owner;
+  if (socket->is_idle && (events & UV_READABLE))
+    sockets_retire(socket->descriptor, &socket->secure);
+  socket->occurred |= events & socket->wanted;
+  if (socket->occurred == 0 || !list_is_empty(&socket->link)) return;
+  list_append(&socket->sockets->ready, &socket->link);
+  socket->sockets->on_ready(socket->sockets);
+}
+
+/* An idle connection must not make a loop that has no other I/O poll at every turn. */
+static bool await(Socket *socket, int events) {
+  if (socket->watch == NULL &&
+      watch_open(socket->sockets->uv, socket->descriptor, on_event, socket, &socket->watch) < 0)
+    return false;
+  (socket->is_idle ? uv_unref : uv_ref)((uv_handle_t *)&socket->watch->handle);
+  return watch_await(socket->watch, events) == UV_EAGAIN;
+}
+
+static void unwatch(Socket *socket) {
+  if (socket->watch != NULL) watch_release(socket->watch);
+  socket->watch = NULL;
+  socket->occurred = 0;
+  list_remove(&socket->link);
+}
+
+/* Leaves the descriptor open. */
+static void forget(Socket *socket) {
+  if (socket == NULL) return;
+  unwatch(socket);
+  if (socket->far_end >= 0) close(socket->far_end);
+  socket->sockets->by_descriptor[socket->descriptor] = NULL;
+  free(socket);
+}
+
+/* libcurl's own sockets would be inherited by child processes. It does not ask again to have one
+ * watched that takes the number of an attempt which has just failed. */
+int sockets_open(Sockets *sockets, const struct curl_sockaddr *address) {
+  int descriptor = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+  if (descriptor < 0) return -errno;
+  Socket *earlier = find(sockets, descriptor);
+  if (earlier == NULL || earlier->wanted == 0) return descriptor;
+  unwatch(earlier);
+  if (await(earlier, earlier->wanted)) return descriptor;
+  close(descriptor);
+  return UV_ENOMEM;
+}
+
+int sockets_open_replay(Sockets *sockets, const Bytes *text) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) return -errno;
+  forget(find(sockets, ends[0]));
+  Socket *socket = find_or_add(sockets, ends[0]);
+  if (socket != NULL && send(ends[1], text->data, text->size, MSG_NOSIGNAL) >= 0 &&
+      shutdown(ends[1], SHUT_WR) == 0) {
+    socket->far_end = ends[1];
+    return ends[0];
+  }
+  int error = -errno;
+  close(ends[0]);
+  close(ends[1]);
+  return error;
+}
+
+void sockets_close(Sockets *sockets, int descriptor, Bytes *unread) {
+  if (unread != NULL && bytes_reserve(unread, MOST_UNREAD)) {
+    ssize_t count = recv(descriptor, unread->data + unread->size, MOST_UNREAD, MSG_DONTWAIT);
+    if (count > 0) unread->size += (size_t)count;
+  }
+  forget(find(sockets, descriptor));
+  close(descriptor);
+}
+
+bool sockets_watch(Sockets *sockets, int descriptor, int what) {
+  Socket *socket = find_or_add(sockets, descriptor);
+  if (socket == NULL) return what == CURL_POLL_REMOVE;
+  if (what == CURL_POLL_REMOVE) {
+    socket->wanted = 0;
+    if (!socket->has_served) unwatch(socket);
+    return true;
+  }
+  socket->is_idle = false;
+  socket->wanted =
+      (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
+  return await(socket, socket->wanted);
+}
+
+void sockets_set_user(Sockets *sockets, int descriptor, void *user) {
+  Socket *socket = find(sockets, descriptor);
+  if (socket != NULL) socket->user = user;
+}
+
+void *sockets_user(const Sockets *sockets, int descriptor) {
+  const Socket *socket = find(sockets, descriptor);
+  return socket != NULL ? socket->user : NULL;
+}
+
+/* libcurl wants to hear of the socket until it says otherwise, so the watch is renewed. It is
+ * always told to read, since an answer may have come since the poll, and a write may then fail. */
+int sockets_take_ready(Sockets *sockets, int *events) {
+  Socket *socket = CONTAINER_OF(sockets->ready.next, Socket, link);
+  list_remove(&socket->link);
+  (void)watch_await(socket->watch, socket->wanted); /* it has succeeded with the same events */
+  *events = (socket->wanted & UV_READABLE ? CURL_CSELECT_IN : 0) |
+            (socket->wanted & socket->occurred & UV_WRITABLE ? CURL_CSELECT_OUT : 0);
+  socket->occurred = 0;
+  return socket->descriptor;
+}
+
+void sockets_keep_idle(Sockets *sockets, int descriptor, const Secure *secure) {
+  Socket *socket = find_or_add(sockets, descriptor);
+  if (socket != NULL && socket->wanted != 0) return; /* another request has it already */
+  if (socket != NULL) {
+    socket->has_served = socket->is_idle = true;
+    socket->secure = (Secure){.calls = secure->calls, .ssl = secure->ssl};
+  }
+  if (socket == NULL || !await(socket, UV_READABLE)) sockets_retire(descriptor, secure);
+}
+
+/* Before 8.0, libcurl takes a connection with bytes to read for a live one. None can be added after
+ * the shutdown. */
+void sockets_retire(int descriptor, const Secure *secure) {
+  secure_silence(secure);
+  char waste[16 * 1024];
+  (void)shutdown(descriptor, SHUT_RDWR);
+  while (recv(descriptor, waste, sizeof waste, MSG_DONTWAIT) > 0) continue;
+}
+
+void sockets_free(Sockets *sockets) {
+  for (size_t i = 0; i < sockets->capacity; i++) forget(sockets->by_descriptor[i]);
+  free(sockets->by_descriptor);
+}
+
+#endif
