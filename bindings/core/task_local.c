@@ -4,6 +4,7 @@
 #include "bindings/core/object.h"
 #include "bindings/core/openers.h"
 #include "runtime/base/traceback.h"
+#include "runtime/scheduler/cleanup.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/task.h"
@@ -52,8 +53,9 @@ static int after_call(lua_State *L, int status, lua_KContext context) {
   luaL_checkstack(L, 2, "too many results");
   lua_pushvalue(L, FORMER);
   task_set_locals(L, loop_of(L));
-  if (has_failed) failure_raise(L);
-  return lua_gettop(L) - HANDLER;
+  if (!has_failed) return lua_gettop(L) - HANDLER;
+  cleanup_check(L, loop_of(L));
+  failure_raise(L);
 }
 
 /* In a task the call is a block, so that a coroutine cannot yield out of it and leave the value set

@@ -250,8 +250,9 @@ static void add_cause(Dump *dump, bool is_explained) {
   add_name(dump, facts.culprit);
 }
 
-/* Pushes a list of the first few failed tasks that nobody has awaited, and counts them all. */
-static lua_Integer push_unawaited(lua_State *L, Scope *root) {
+/* Pushes a list of the first few failed tasks that nobody has awaited, and counts them all. Those
+ * that were reported and then collected are added to `forgotten`. */
+static lua_Integer push_unawaited(lua_State *L, Scope *root, lua_Integer *forgotten) {
   lua_Integer count = 0;
   lua_createtable(L, MAX_FAILURES, 0);
   for (Scope *scope = root; scope != NULL; scope = scope_walk(scope, root, true)) {
@@ -262,6 +263,7 @@ static lua_Integer push_unawaited(lua_State *L, Scope *root) {
       task_push(L, CONTAINER_OF(link, Task, sibling));
       lua_rawseti(L, -2, count);
     }
+    *forgotten += (lua_Integer)group_of_scope(scope)->forgotten;
   }
   return count;
 }
@@ -280,21 +282,23 @@ static void add_failure(Dump *dump, int list, lua_Integer position) {
   add_popped(dump, lua_gettop(L) - index + 1, MESSAGE_COLUMNS);
 }
 
-static void add_failures(Dump *dump, int list, lua_Integer count) {
-  if (count > 0)
+static void add_failures(Dump *dump, int list, lua_Integer count, lua_Integer forgotten) {
+  if (count + forgotten > 0)
     add(dump, "\nfailed, and not awaited%s:", dump->is_hang ? " (which may be the cause)" : "");
   for (lua_Integer position = 1; position <= count && position <= MAX_FAILURES; position++) {
     add(dump, "\n  ");
     add_failure(dump, list, position);
   }
-  if (count > MAX_FAILURES) add(dump, "\n  and %I more", count - MAX_FAILURES);
+  lua_Integer more = forgotten + (count > MAX_FAILURES ? count - MAX_FAILURES : 0);
+  if (more > 0) add(dump, "\n  and %I more", more);
 }
 
 static int push_tree(lua_State *L) {
   Dump *dump = lua_touserdata(L, 1);
   dump->L = L;
   dump->now = clock_now(&dump->loop->clock);
-  lua_Integer failures = push_unawaited(L, &dump->loop->root->block.scope);
+  lua_Integer forgotten = 0;
+  lua_Integer failures = push_unawaited(L, &dump->loop->root->block.scope, &forgotten);
   int list = lua_gettop(L);
   const Row *root = task_tree_push(L, dump->top, dump->includes);
   Cycle cycle = cycle_push(L, dump->loop, dump->top, dump->includes);
@@ -302,7 +306,7 @@ static int push_tree(lua_State *L) {
   add_rows(dump, root, 1);
   add_cycle(dump, cycle);
   if (dump->stuck != NULL) add_cause(dump, cycle.count > 0 || dump->has_ended_holder);
-  add_failures(dump, list, failures);
+  add_failures(dump, list, failures, forgotten);
   if (dump->has_ended_holder)
     add(dump, "\nhelp: a task's end releases no lock; take it with `local _ <close> = "
               "lock:acquire()`");
