@@ -27,7 +27,7 @@ status=0
   --echo-client "$build/echo_client" "$@" || status=$?
 if (($# == 0)); then
   ulimit -n "$(ulimit -Hn)" # websocket.lua has 10,000 connections
-  for name in lateness scale parallel copy_file json websocket shutdown; do
+  for name in lateness scale parallel copy_file json websocket shutdown proxy; do
     "$build/lull" "$bench/$name.lua" || status=1
   done
   "$python" "$bench/http_soak.py" --lull "$build/lull" || status=1

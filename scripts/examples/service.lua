@@ -217,12 +217,11 @@ local handler = with_request_id(http.router {
 
 --- Starts this script again as a single server, and waits until that listens.
 local function start_server(listener)
-  local first = -1
+  local first = -1 -- of the command line: lull itself, before its flags
   while arg[first - 1] do
     first = first - 1
   end
-  local words = table.move(arg, first, 1, 1, {}) -- lull, its flags, the script and the folder
-  table.move({ listener.port, 1 }, 1, 2, #words + 1, words)
+  local words = { arg[first], arg[0], folder, listener.port, 1 }
   local child = assert(process.spawn(words, { stdin = "null", stdout = "pipe" }))
   assert(child.stdout:read_line(), "a server did not start")
   return child
