@@ -17,7 +17,7 @@
 #define UNTIDY_KILOBYTES 4096
 #define MOST_SEARCHED_FRAMES 1000
 
-static const char frames_key = 0;
+static const char frames_key = 0, error_key = 0;
 
 static bool is_in_call_of(lua_State *L, int function) {
   lua_Debug frame;
@@ -90,7 +90,8 @@ static int prepare_state(lua_State *L) {
   return 0;
 }
 
-bool executor_open(Executor *executor) {
+bool executor_open(Executor *executor, int codec_flags) {
+  executor->codec_flags = codec_flags;
   executor->L = luaL_newstate();
   if (executor->L == NULL) return false;
   lua_pushcfunction(executor->L, prepare_state);
@@ -106,9 +107,15 @@ void executor_close(Executor *executor) {
   *executor = (Executor){0};
 }
 
-static int record_frames(lua_State *L) {
+/* The error is kept too, since stopping the job during its cleanup would replace it. */
+static int record_error(lua_State *L) {
+  Executor *executor = lua_touserdata(L, lua_upvalueindex(1));
+  if (executor->is_stopping) return 1;
   traceback_push_frames(L, L, 1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &frames_key);
+  lua_pushvalue(L, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &error_key);
+  executor->has_raised = true;
   return 1;
 }
 
@@ -129,26 +136,24 @@ static int call_job(lua_State *L) {
   return lua_gettop(L);
 }
 
-/* Makes a reply of the values above `base`, and pops them. Returns as codec_encode does, but with
- * the position among those values. */
-static int reply(lua_State *L, Bytes *message, JobEnding ending, int base) {
+/* Makes a reply of the values above `base`, and pops them. Returns as codec_encode does. */
+static int reply(lua_State *L, const Call *call, JobEnding ending, int base) {
   luaL_checkstack(L, LUA_MINSTACK, "too many results to copy");
-  lua_pushinteger(L, ending);
-  lua_insert(L, base + 1);
-  bytes_reuse(message);
-  int result = codec_encode(L, lua_gettop(L) - base, message);
+  bytes_reuse(call->message);
+  if (!bytes_append(call->message, &(char){(char)ending}, 1)) raise_out_of_memory(L);
+  int result = codec_encode(L, lua_gettop(L) - base, call->executor->codec_flags, call->message);
   if (result == CODEC_FAILED) lua_error(L);
-  return result == CODEC_OK ? CODEC_OK : result - 1;
+  return result;
 }
 
-static void reply_with_results(lua_State *L, Bytes *message, int base) {
-  int refused = reply(L, message, JOB_RETURNED, base);
+static void reply_with_results(lua_State *L, const Call *call, int base) {
+  int refused = reply(L, call, JOB_RETURNED, base);
   if (refused == CODEC_OK) return;
   lua_pushfstring(L, "bad result #%d (%s)", refused, lua_tostring(L, -1));
-  reply(L, message, JOB_REFUSED, base + 1);
+  reply(L, call, JOB_BAD_RESULT, base + 1);
 }
 
-static void reply_with_error(lua_State *L, Bytes *message, int status) {
+static void reply_with_error(lua_State *L, const Call *call, int status) {
   int error = lua_gettop(L);
   if (status == LUA_ERRMEM) lua_gc(L, LUA_GCCOLLECT);
   lua_pushvalue(L, error);
@@ -156,23 +161,36 @@ static void reply_with_error(lua_State *L, Bytes *message, int status) {
     lua_rawgetp(L, LUA_REGISTRYINDEX, &frames_key);
   else
     lua_pushliteral(L, "");
-  if (reply(L, message, JOB_RAISED, error) == CODEC_OK) return;
+  if (reply(L, call, JOB_RAISED, error) == CODEC_OK) return;
   const char *reason = lua_tostring(L, -1);
   lua_pushfstring(L, "bad error value (%s): %s", reason, failure_push_message(L, error));
-  reply(L, message, JOB_REFUSED, lua_gettop(L) - 1);
+  reply(L, call, JOB_BAD_ERROR, lua_gettop(L) - 1);
+}
+
+static void reply_when_stopped(lua_State *L, const Call *call) {
+  bytes_clear(call->message);
+  if (!call->executor->has_raised) return;
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &error_key);
+  reply_with_error(L, call, LUA_ERRRUN);
 }
 
 static int serve(lua_State *L) {
   Call *call = lua_touserdata(L, 1);
-  lua_pushcfunction(L, record_frames);
+  call->executor->has_raised = false;
+  lua_pushlightuserdata(L, call->executor);
+  lua_pushcclosure(L, record_error, 1);
   int handler = lua_gettop(L);
   lua_pushcfunction(L, call_job);
   lua_pushlightuserdata(L, call);
   int status = lua_pcall(L, 1, LUA_MULTRET, handler);
-  if (status == LUA_OK)
-    reply_with_results(L, call->message, handler);
+  if (call->executor->is_stopping)
+    reply_when_stopped(L, call);
+  else if (status == LUA_OK)
+    reply_with_results(L, call, handler);
   else
-    reply_with_error(L, call->message, status);
+    reply_with_error(L, call, status);
+  lua_pushnil(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &error_key);
   return 0;
 }
 

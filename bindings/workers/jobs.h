@@ -8,6 +8,7 @@
 
 typedef struct LuaJob {
   Job job;
+  Loop *loop;
   Bytes message;   /* the request, which the worker replaces with the reply */
   bool has_failed; /* there is no reply */
   char *fault;     /* why not; NULL if there was no memory to say */

@@ -22,7 +22,7 @@ typedef struct ProcessWorker {
   int socket;      /* open while there is a process */
   uv_mutex_t lock; /* guards the rest, so that a pid is never signalled after it was reaped */
   pid_t pid;       /* or 0 */
-  bool must_stop;
+  atomic_bool must_stop;
 } ProcessWorker;
 
 static int open_worker(Worker *worker) {
@@ -101,7 +101,9 @@ static void run_job(Worker *worker, Job *pooled) {
   if (error == 0) return;
   pid_t pid = self->pid;
   int status = end_process(self);
-  if (error == ENOMEM)
+  if (self->must_stop && (status == NO_STATUS || WTERMSIG(status) == SIGKILL))
+    bytes_clear(&job->message);
+  else if (error == ENOMEM)
     job_fail(job, "not enough memory for the reply of worker process %d", pid);
   else
     fail_for_death(job, pid, status);

@@ -3,9 +3,11 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 
+#include "bindings/workers/codec/codec.h"
 #include "bindings/workers/executor.h"
 #include "bindings/workers/jobs.h"
 #include "runtime/base/spin_wait.h"
+#include "runtime/base/traceback.h"
 #include "runtime/platform/thread.h"
 #include "runtime/scheduler/hook.h"
 
@@ -19,11 +21,16 @@ typedef struct ThreadWorker {
   SpinWait spin;
 } ThreadWorker;
 
-/* It runs at every instruction from now on, so a `pcall` only passes the error to the next. */
+/* It runs at every instruction from now on, so a `pcall` only passes the error to the next.
+ *
+ * Lua calls no hook in code that an error from a hook leads to, which could therefore run for ever.
+ * So the error is that for memory, which calls no message handler; and a coroutine yields instead,
+ * which calls no `<close>` handler. */
 static void stop_job(HookClient *client, lua_State *L, lua_Debug *event) {
-  (void)client, (void)event;
-  lua_pushliteral(L, "the job was cancelled");
-  lua_error(L);
+  (void)event;
+  CONTAINER_OF(client, ThreadWorker, stopper)->executor.is_stopping = true;
+  if (!lua_isyieldable(L)) raise_out_of_memory(L);
+  lua_yield(L, 0);
 }
 
 static void on_interrupt(InterruptTarget *target) {
@@ -48,7 +55,7 @@ static int open_worker(Worker *worker) {
 
 /* Programs that a job starts inherit the thread's signal mask, so it has to be the usual one. */
 static bool begin_work(ThreadWorker *self) {
-  if (!executor_open(&self->executor)) return false;
+  if (!executor_open(&self->executor, CODEC_SAME_PROCESS)) return false;
   hook_add(self->executor.loop, &self->stopper);
   (void)pthread_sigmask(SIG_SETMASK, &self->worker.signals, NULL); /* the mask is a valid one */
   if (thread_accept_interrupts(&self->target) == 0) return true;
@@ -61,7 +68,9 @@ static void run_job(Worker *worker, Job *pooled) {
   ThreadWorker *self = (ThreadWorker *)worker;
   if (self->executor.L == NULL && !begin_work(self))
     job_fail(job, "cannot start a worker thread: not enough memory");
-  else if (!self->must_stop)
+  else if (self->must_stop)
+    bytes_clear(&job->message);
+  else
     executor_run(&self->executor, &job->message);
 }
 

@@ -154,7 +154,7 @@ static void detach_from_parent(void) {
 void worker_program_serve(void) {
   detach_from_parent();
   Executor executor = {0};
-  require_success(executor_open(&executor) ? 0 : ENOMEM, "open Lua");
+  require_success(executor_open(&executor, 0) ? 0 : ENOMEM, "open Lua");
   Bytes message = {0};
   int error = 0;
   while (error == 0 && (error = channel_receive(&message, CHANNEL)) == 0) {

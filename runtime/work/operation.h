@@ -25,26 +25,27 @@
 
 typedef struct Operation Operation;
 
-/* Every function is optional, and only `finish` may call Lua. */
+/* Every function is optional, and none but `finish` may raise. */
 typedef struct OperationKind {
   WaitKind wait; /* OPERATION_WAIT, for a kind that is given to operation_wait */
   /* Runs in the task that the completion has woken, even if it was cancelled since. Returns as a
    * lua_CFunction does, and may raise. */
   int (*finish)(lua_State *L, Operation *operation);
-  /* Asks the work to end early. It must still complete, and may have just done so. */
+  /* Asks the work to end early, without using Lua. The work must still complete, and may have just
+   * done so. */
   void (*cancel)(Operation *operation);
   /* Runs on the loop's thread after each completion, cancelled or not, unless the loop has closed.
-   * It may start the operation again. */
+   * It may start the operation again, and use Lua on loop_scratch. */
   void (*completed)(Operation *operation);
   /* Frees what the struct points to. Runs last, once, on any thread. */
   void (*release)(Operation *operation);
 } OperationKind;
 
 #define OPERATION_WAIT(what)                                                                       \
-  {                                                                                                \
-    .name = (what), .source = SOURCE_WORK, .hands_over = true, .finish = operation_finish_wait,    \
-    .undo = operation_undo_wait                                                                    \
-  }
+  { OPERATION_WAIT_FIELDS(what) }
+#define OPERATION_WAIT_FIELDS(what)                                                                \
+  .name = (what), .source = SOURCE_WORK, .hands_over = true, .finish = operation_finish_wait,      \
+  .undo = operation_undo_wait
 
 /* The first member of the work's own struct. */
 struct Operation {

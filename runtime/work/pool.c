@@ -10,10 +10,15 @@
 #define EXIT_TIMEOUT SECOND
 #define CLOSE_TIMEOUT (50 * MILLISECOND)
 
+/* How many stopped workers may be stuck in their jobs, or as many as the pool's size if that is
+ * more, before they take up its places. */
+enum { SPARE_WORKERS = 32 };
+
 struct Pool {
   Link link; /* in its set */
   const WorkerKind *kind;
   PoolCounts counts;
+  size_t stopped;    /* workers that are yet to leave */
   size_t unfinished; /* jobs that must finish */
   size_t references; /* the owner, each worker, and `refill` while it is posted */
   List queue;
@@ -112,6 +117,8 @@ static void run_job(Worker *worker) {
   if (is_idle) worker->kind->sleep(worker);
 }
 
+static void refill_later(Pool *pool);
+
 static void *run_worker(void *argument) {
   Worker *worker = argument;
   Pool *pool = worker->pool;
@@ -120,6 +127,10 @@ static void *run_worker(void *argument) {
   worker->kind->close(worker);
   pthread_mutex_lock(&lock);
   list_remove(&worker->link);
+  if (worker->is_stopped) {
+    pool->stopped--;
+    refill_later(pool);
+  }
   free(worker);
   pthread_cond_broadcast(&progress);
   release_and_unlock(pool);
@@ -162,10 +173,15 @@ static void wake_idle_worker(Pool *pool) {
   pthread_mutex_lock(&lock);
 }
 
+static bool has_room(const Pool *pool) {
+  size_t size = pool->counts.size, busy = pool->counts.busy;
+  return busy < size && busy + pool->stopped < size + (size > SPARE_WORKERS ? size : SPARE_WORKERS);
+}
+
 /* Starts queued jobs while there is room. When no worker can start, a job fails, unless it can
  * count on one that is busy to be free soon. */
 static void dispatch(Pool *pool) {
-  while (!list_is_empty(&pool->queue) && pool->counts.busy < pool->counts.size) {
+  while (!list_is_empty(&pool->queue) && has_room(pool)) {
     int error = list_is_empty(&pool->idle) ? add_worker(pool) : 0;
     if (error == 0)
       wake_idle_worker(pool);
@@ -214,6 +230,7 @@ static void refill_later(Pool *pool) {
 static void stop_worker(Worker *worker) {
   unassign(worker);
   worker->is_stopped = true;
+  worker->pool->stopped++;
   list_remove(&worker->link);
   if (worker->kind->is_process) list_append(&worker->pool->leaving, &worker->link);
   worker->kind->stop(worker);
@@ -229,6 +246,14 @@ void job_cancel(Operation *operation) {
     refuse_queued(job, ECANCELED);
   }
   pthread_mutex_unlock(&lock);
+}
+
+bool job_is_shut_out(const Job *job) {
+  pthread_mutex_lock(&lock);
+  bool is_shut_out =
+      !list_is_empty(&job->link) && job->pool->counts.busy == 0 && !has_room(job->pool);
+  pthread_mutex_unlock(&lock);
+  return is_shut_out;
 }
 
 /* Pools. */

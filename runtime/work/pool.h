@@ -72,6 +72,9 @@ void pool_release(Pool *pool);
 /* A queued job never starts, and a running one has its worker stopped. Does not wait. */
 void job_cancel(Operation *operation);
 
+/* Whether the job is queued, and cannot start until a stopped worker gets out of its job. */
+bool job_is_shut_out(const Job *job);
+
 /* The sums over the pools of one kind. */
 PoolCounts pool_set_count(PoolSet *set, const WorkerKind *kind);
 

@@ -103,6 +103,31 @@ describe("a launcher", function()
     )
   end)
 
+  it("that has blocked SIGTERM and ignored SIGCHLD does the command no harm", function()
+    local source = [[
+      print(os.execute "kill -TERM $PPID; exit 3")
+      require("lull").sleep(100)]]
+    local result =
+      command.run { "env", "--block-signal", "--ignore-signal=CHLD", command.lull, "-e", source }
+    assert.same({ 143, "nil\texit\t3\n" }, { result.code, result.stdout })
+  end)
+
+  for _, stream in ipairs { "stdout", "stderr" } do
+    it("that has made " .. stream .. " non-blocking gets all of it, however late", function()
+      local driver = [[
+reader, writer = os.pipe()
+os.set_blocking(writer, False)
+child = subprocess.Popen(words[:3] + ["--slow", "0"] + words[3:], %s=writer)
+os.close(writer)
+size = len(os.read(reader, 1))
+time.sleep(0.3)
+print(size + len(os.fdopen(reader, "rb").read()), child.wait())]]
+      local write = stream == "stdout" and "print(line)" or "io.stderr:write(line, '\\n')"
+      local source = "local line = ('x'):rep(99) for _ = 1, 5000 do " .. write .. " end"
+      assert.equal("500000 0\n", drive(driver:format(stream), source))
+    end)
+  end
+
   it("that leaves too few descriptors gets an error, not an abort", function()
     for count = 4, 9 do
       local result = command.shell(("ulimit -n %d; exec %s -e ''"):format(count, command.lull))

@@ -122,7 +122,7 @@ describe("a signal", function()
       print(io.open "/proc/self/stat":read "a":match "%) %a (%d+)")
       lull.sleep(math.huge)]])
     local timeout = child:expect "^%d+$"
-    -- Until timeout(1) is back from its fork and asleep, it would die without passing the signal on.
+    -- Until timeout(1) is asleep after its fork, it would die without passing the signal on.
     workers.poll(function()
       return workers.state_of(timeout) == "S"
     end)

@@ -30,7 +30,7 @@ static int try_to_decode(lua_State *L, CodecInput input) {
 static void go_round_again(lua_State *L) {
   int count = lua_gettop(L);
   Bytes message = {0};
-  if (lua_checkstack(L, 3) && codec_encode(L, count, &message) == CODEC_OK)
+  if (lua_checkstack(L, 3) && codec_encode(L, count, CODEC_SAME_PROCESS, &message) == CODEC_OK)
     if (try_to_decode(L, codec_input(&message)) != LUA_OK || lua_gettop(L) != count) abort();
   bytes_clear(&message);
 }
@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (L == NULL) return 0;
   luaL_requiref(L, LUA_UTF8LIBNAME, luaopen_utf8, false);
   const char *bytes = (const char *)data;
-  if (try_to_decode(L, (CodecInput){bytes, bytes + size, "t"}) == LUA_OK) go_round_again(L);
+  if (try_to_decode(L, (CodecInput){bytes, bytes + size, "t", false}) == LUA_OK) go_round_again(L);
   lua_close(L);
   return 0;
 }

@@ -22,8 +22,8 @@ describe("lull.json", function()
   end)
 
   for _, name in ipairs { "to_thread", "to_process" } do
-    it("works in " .. name .. ", and its arrays stay marked on the way", function()
-      local text = '[[],{},[1.0,{"a":[]}]]'
+    it("works in " .. name .. ", and its arrays and nulls survive the way", function()
+      local text = '[[],{},null,[1.0,{"a":[]}]]'
       assert.equal(text, lull[name](json.encode, json.decode(text)))
       assert.equal(text, json.encode(lull[name](json.decode, text)))
     end)

@@ -23,6 +23,15 @@ local stubborn = {
       coroutine.wrap(spin)()
     end)
   end,
+  ["a loop whose message handler loops"] = function(spin)
+    xpcall(spin, workers.spin)
+  end,
+  ["a coroutine with a <close> handler that loops"] = function(spin)
+    coroutine.wrap(function()
+      local _ <close> = setmetatable({}, { __close = workers.spin })
+      spin()
+    end)()
+  end,
   ["a comparator"] = function(spin)
     table.sort({ 1, 2 }, spin)
   end,

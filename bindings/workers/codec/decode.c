@@ -80,8 +80,37 @@ static void push_string(Decoder *decoder, unsigned char tag) {
 
 static void push_named(Decoder *decoder) {
   push_text(decoder);
-  codec_resolve_name(decoder->L);
+  codec_resolve_name(decoder->L, "function");
   remember(decoder, &decoder->constants);
+}
+
+static int resolve_class(lua_State *L) {
+  codec_resolve_name(L, "class");
+  if (!lua_istable(L, -1)) luaL_error(L, "a class that crosses by name is no table on this side");
+  return 1;
+}
+
+/* A copy has no classes in it, so this recurs only once. */
+static void push_class(Decoder *decoder) {
+  lua_State *L = decoder->L;
+  expect(decoder, !decoder->input->is_class_copy);
+  lua_pushcfunction(L, resolve_class);
+  push_text(decoder);
+  size_t size = take_count(decoder);
+  const char *bytes = take(decoder, size);
+  if (lua_pcall(L, 1, 1, 0) != LUA_OK) {
+    if (size == 0) lua_error(L);
+    lua_pop(L, 1);
+    CodecInput copy = {bytes, bytes + size, decoder->input->mode, true};
+    expect(decoder, codec_decode(L, &copy) == 1);
+  }
+  remember(decoder, &decoder->constants);
+}
+
+static void push_pointer(Decoder *decoder) {
+  void *pointer = NULL;
+  memcpy((void *)&pointer, take(decoder, sizeof pointer), sizeof pointer);
+  lua_pushlightuserdata(decoder->L, pointer);
 }
 
 static void push_table(Decoder *decoder) {
@@ -125,6 +154,8 @@ static void push_value(Decoder *decoder, unsigned char tag) {
   case TAG_INTEGER: push_integer(decoder); break;
   case TAG_FLOAT: push_float(decoder); break;
   case TAG_NAMED: push_named(decoder); break;
+  case TAG_CLASS: push_class(decoder); break;
+  case TAG_POINTER: push_pointer(decoder); break;
   case TAG_GLOBALS: lua_pushglobaltable(decoder->L); break;
   case TAG_TABLE: push_table(decoder); break;
   case TAG_FUNCTION: push_function(decoder); break;
@@ -136,7 +167,7 @@ static void push_value(Decoder *decoder, unsigned char tag) {
 static void fill_metatable(Decoder *decoder) {
   lua_State *L = decoder->L;
   unsigned char tag = take_byte(decoder);
-  if (tag == TAG_CONDITION) {
+  if (tag == TAG_ERROR_OBJECT) {
     error_object_adopt(L);
   } else if (tag != TAG_NIL) {
     push_value(decoder, tag);

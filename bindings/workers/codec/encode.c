@@ -3,6 +3,7 @@
 
 #include "bindings/workers/codec/codec.h"
 #include "bindings/workers/codec/format.h"
+#include "bindings/workers/codec/objects.h"
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 
@@ -10,24 +11,20 @@
 #define SHORT_STRING 40
 #define WORKING_SLOTS 20
 
-/* What a small job has, for which `seen` need not grow. */
+/* What a small job has, for which the encoder's tables need not grow. */
 #define FEW_OBJECTS 4
-
-typedef struct Object {
-  size_t sizes_at;    /* where a table's TableSizes lie in the message */
-  lua_Integer holder; /* the object in which it was met, or 0 */
-  int depth;
-} Object;
 
 typedef struct Encoder {
   lua_State *L;
   Bytes *message;
-  Bytes objects; /* an array of Object */
-  lua_Integer object_count, constant_count;
-  lua_Integer holder; /* the object whose contents are being written, or 0 */
-  int count;          /* of values, which are at the bottom of the stack */
+  int flags;
+  Objects objects;
+  Bytes class_copy;
+  lua_Integer constant_count;
+  uint32_t holder; /* the object whose contents are being written, or 0 */
+  int count;       /* of values, which are at the bottom of the stack */
   /* Each of these two is nil until it is needed. */
-  int seen; /* object to number and back, constant to minus its number, upvalue id to its place */
+  int seen; /* number to object, constant to its number, upvalue id to its place */
   int names;
   int refused;
 } Encoder;
@@ -59,20 +56,17 @@ static void put_text(Encoder *encoder, CodecTag tag) {
   append(encoder->L, encoder->message, text, size);
 }
 
-static Object *object_at(const Encoder *encoder, lua_Integer number) {
-  return (Object *)(void *)encoder->objects.data + (number - 1);
-}
-
 /* Raises for the value on top, with the way to it. */
 _Noreturn static void refuse(Encoder *encoder, const char *what) {
   lua_State *L = encoder->L;
   lua_Integer count = 1;
-  for (lua_Integer at = encoder->holder; at != 0; at = object_at(encoder, at)->holder) count++;
+  for (uint32_t at = encoder->holder; at != 0; at = objects_at(&encoder->objects, at)->holder)
+    count++;
   lua_createtable(L, (int)count, 0);
   lua_insert(L, -2);
   lua_Integer place = count;
   lua_rawseti(L, -2, place);
-  for (lua_Integer at = encoder->holder; at != 0; at = object_at(encoder, at)->holder) {
+  for (uint32_t at = encoder->holder; at != 0; at = objects_at(&encoder->objects, at)->holder) {
     lua_rawgeti(L, encoder->seen, at);
     lua_rawseti(L, -2, --place);
   }
@@ -96,64 +90,114 @@ _Noreturn static void refuse_userdata(Encoder *encoder) {
   refuse(encoder, what);
 }
 
-/* Refers to the value on top, if it has been written before. */
-static bool put_reference(Encoder *encoder) {
-  lua_State *L = encoder->L;
-  if (lua_isnil(L, encoder->seen)) {
-    lua_createtable(L, FEW_OBJECTS, 2 * FEW_OBJECTS);
-    lua_replace(L, encoder->seen);
-  }
-  lua_pushvalue(L, -1);
-  lua_Integer number = lua_rawget(L, encoder->seen) == LUA_TNIL ? 0 : lua_tointeger(L, -1);
-  lua_pop(L, 1);
+static void need_seen(Encoder *encoder) {
+  if (!lua_isnil(encoder->L, encoder->seen)) return;
+  lua_createtable(encoder->L, FEW_OBJECTS, FEW_OBJECTS);
+  lua_replace(encoder->L, encoder->seen);
+}
+
+/* These two refer to the value on top, if it has been written before. */
+
+static bool put_known_object(Encoder *encoder) {
+  uint32_t number = objects_find(&encoder->objects, lua_topointer(encoder->L, -1));
   if (number == 0) return false;
-  put_byte(encoder, number > 0 ? TAG_OBJECT : TAG_CONSTANT);
-  put_count(encoder, (lua_Unsigned)(number > 0 ? number : -number));
+  put_byte(encoder, TAG_OBJECT);
+  put_count(encoder, number);
   return true;
 }
 
-static void remember(Encoder *encoder, lua_Integer number) {
-  lua_pushvalue(encoder->L, -1);
-  lua_pushinteger(encoder->L, number);
-  lua_rawset(encoder->L, encoder->seen);
+/* Otherwise this one numbers it, and the caller has to write it. */
+static bool put_known_constant(Encoder *encoder) {
+  lua_State *L = encoder->L;
+  need_seen(encoder);
+  lua_pushvalue(L, -1);
+  lua_Integer number = lua_rawget(L, encoder->seen) == LUA_TNIL ? 0 : lua_tointeger(L, -1);
+  lua_pop(L, 1);
+  if (number == 0) {
+    lua_pushvalue(L, -1);
+    lua_pushinteger(L, ++encoder->constant_count);
+    lua_rawset(L, encoder->seen);
+    return false;
+  }
+  put_byte(encoder, TAG_CONSTANT);
+  put_count(encoder, (lua_Unsigned)number);
+  return true;
 }
 
 static void put_string(Encoder *encoder) {
-  if (lua_rawlen(encoder->L, -1) <= SHORT_STRING) {
+  if (lua_rawlen(encoder->L, -1) <= SHORT_STRING)
     put_text(encoder, TAG_STRING);
-  } else if (!put_reference(encoder)) {
+  else if (!put_known_constant(encoder))
     put_text(encoder, TAG_LONG_STRING);
-    remember(encoder, -++encoder->constant_count);
-  }
 }
 
-static bool put_name(Encoder *encoder) {
+/* The other side may be unable to load the module, or find no such class in it. So a copy of the
+ * class on top follows its name, if one can be made. */
+static void put_class_copy(Encoder *encoder) {
+  lua_State *L = encoder->L;
+  Bytes *copy = &encoder->class_copy;
+  bytes_reuse(copy);
+  lua_pushvalue(L, -1);
+  if (codec_encode(L, 1, encoder->flags | CODEC_COPY_CLASSES, copy) != CODEC_OK) {
+    lua_pop(L, 1);
+    bytes_reuse(copy);
+  }
+  put_count(encoder, copy->size);
+  if (copy->size > 0) append(L, encoder->message, copy->data, copy->size);
+}
+
+static bool is_known_constant(const Encoder *encoder, int index) {
+  lua_State *L = encoder->L;
+  if (lua_isnil(L, encoder->seen)) return false;
+  lua_pushvalue(L, index);
+  bool is_known = lua_rawget(L, encoder->seen) != LUA_TNIL;
+  lua_pop(L, 1);
+  return is_known;
+}
+
+/* For a module's table and, on top, its name. */
+static bool is_class(const Encoder *encoder, bool is_metatable) {
+  return (encoder->flags & CODEC_COPY_CLASSES) == 0 &&
+         (is_known_constant(encoder, -2) || codec_is_class(encoder->L, is_metatable));
+}
+
+/* Writes the table or function on top, if it crosses by name. */
+static bool put_name(Encoder *encoder, bool is_metatable) {
   lua_State *L = encoder->L;
   if (lua_isnil(L, encoder->names)) {
     codec_push_names(L);
     lua_replace(L, encoder->names);
   }
   if (!codec_push_name(L, encoder->names)) return false;
-  put_text(encoder, TAG_NAMED);
-  lua_pop(L, 1);
-  remember(encoder, -++encoder->constant_count);
-  return true;
+  int name = lua_gettop(L);
+  bool is_field = lua_istable(L, -2) && codec_is_field(L);
+  bool is_named = !is_field || is_class(encoder, is_metatable);
+  lua_pushvalue(L, name - 1);
+  if (is_named && !put_known_constant(encoder)) {
+    lua_insert(L, name);
+    put_text(encoder, is_field ? TAG_CLASS : TAG_NAMED);
+    lua_pop(L, 1);
+    if (is_field) put_class_copy(encoder);
+  }
+  lua_settop(L, name - 1);
+  return is_named;
 }
 
 /* Numbers the table or function on top, whose contents come later. A function that is itself one
  * of the values adds no depth, so that an upvalue may nest as deep as an argument. */
 static void add_object(Encoder *encoder) {
   lua_State *L = encoder->L;
-  Object object = {encoder->message->size + 1, encoder->holder, lua_istable(L, -1)};
-  if (object.holder != 0) object.depth = object_at(encoder, object.holder)->depth + 1;
+  Object object = {lua_topointer(L, -1), encoder->message->size + 1, encoder->holder,
+                   lua_istable(L, -1)};
+  if (object.holder != 0) object.depth = objects_at(&encoder->objects, object.holder)->depth + 1;
   if (object.depth > CODEC_DEPTH_LIMIT) refuse(encoder, "nesting more than 1000 levels deep");
-  append(L, &encoder->objects, &object, sizeof object);
-  remember(encoder, ++encoder->object_count);
+  if (!objects_add(&encoder->objects, object)) raise_out_of_memory(L);
+  need_seen(encoder);
   lua_pushvalue(L, -1);
-  lua_rawseti(L, encoder->seen, encoder->object_count);
+  lua_rawseti(L, encoder->seen, encoder->objects.count);
 }
 
-static void put_table(Encoder *encoder) {
+static void put_new_table(Encoder *encoder) {
   if (luaL_getmetafield(encoder->L, -1, "__gc") != LUA_TNIL) {
     lua_pop(encoder->L, 1);
     refuse(encoder, "a table with __gc");
@@ -196,6 +240,21 @@ static bool is_globals(lua_State *L) {
   return is_same;
 }
 
+static void put_table(Encoder *encoder, bool is_metatable) {
+  if (is_globals(encoder->L))
+    put_byte(encoder, TAG_GLOBALS);
+  else if (!put_known_object(encoder) && !put_name(encoder, is_metatable))
+    put_new_table(encoder);
+}
+
+/* NULL, which is what JSON libraries have for null, is the same in every process. */
+static void put_pointer(Encoder *encoder) {
+  void *pointer = lua_touserdata(encoder->L, -1);
+  if (pointer != NULL && (encoder->flags & CODEC_SAME_PROCESS) == 0)
+    refuse(encoder, "a light userdata");
+  put_tagged(encoder, TAG_POINTER, (const void *)&pointer, sizeof pointer);
+}
+
 static void put_number(Encoder *encoder) {
   lua_State *L = encoder->L;
   if (lua_isinteger(L, -1))
@@ -212,14 +271,10 @@ static void put_value(Encoder *encoder) {
   case LUA_TBOOLEAN: put_byte(encoder, lua_toboolean(L, -1) ? TAG_TRUE : TAG_FALSE); break;
   case LUA_TNUMBER: put_number(encoder); break;
   case LUA_TSTRING: put_string(encoder); break;
-  case LUA_TTABLE:
-    if (is_globals(L))
-      put_byte(encoder, TAG_GLOBALS);
-    else if (!put_reference(encoder) && !put_name(encoder))
-      put_table(encoder);
-    break;
+  case LUA_TLIGHTUSERDATA: put_pointer(encoder); break;
+  case LUA_TTABLE: put_table(encoder, false); break;
   case LUA_TFUNCTION:
-    if (!put_reference(encoder) && !put_name(encoder)) put_function(encoder);
+    if (!put_known_object(encoder) && !put_name(encoder, false)) put_function(encoder);
     break;
   case LUA_TTHREAD: refuse(encoder, "a coroutine");
   default: refuse_userdata(encoder);
@@ -235,12 +290,14 @@ static bool push_metatable_to_copy(lua_State *L) {
 }
 
 static void put_metatable(Encoder *encoder) {
-  if (error_object_is(encoder->L, -1))
-    put_byte(encoder, TAG_CONDITION);
-  else if (push_metatable_to_copy(encoder->L))
-    put_value(encoder);
-  else
+  if (error_object_is(encoder->L, -1)) {
+    put_byte(encoder, TAG_ERROR_OBJECT);
+  } else if (push_metatable_to_copy(encoder->L)) {
+    put_table(encoder, true);
+    lua_pop(encoder->L, 1);
+  } else {
     put_byte(encoder, TAG_NIL);
+  }
 }
 
 static void put_fields(Encoder *encoder) {
@@ -262,7 +319,7 @@ static void put_fields(Encoder *encoder) {
   }
   put_byte(encoder, TAG_END);
   put_metatable(encoder);
-  size_t sizes_at = object_at(encoder, encoder->holder)->sizes_at;
+  size_t sizes_at = objects_at(&encoder->objects, encoder->holder)->sizes_at;
   memcpy(encoder->message->data + sizes_at, &sizes, sizeof sizes);
 }
 
@@ -273,7 +330,7 @@ static bool put_joined(Encoder *encoder, int index) {
   lua_Integer place = lua_rawgetp(L, encoder->seen, id) == LUA_TNIL ? 0 : lua_tointeger(L, -1);
   lua_pop(L, 1);
   if (place == 0) {
-    lua_pushinteger(L, encoder->holder * 256 + index);
+    lua_pushinteger(L, (lua_Integer)encoder->holder * 256 + index);
     lua_rawsetp(L, encoder->seen, id);
     return false;
   }
@@ -310,7 +367,7 @@ static int encode(lua_State *L) {
     lua_pushvalue(L, index);
     put_value(encoder);
   }
-  while (encoder->holder < encoder->object_count) {
+  while (encoder->holder < encoder->objects.count) {
     if (lua_rawgeti(L, encoder->seen, ++encoder->holder) == LUA_TTABLE)
       put_fields(encoder);
     else
@@ -320,13 +377,14 @@ static int encode(lua_State *L) {
   return 0;
 }
 
-int codec_encode(lua_State *L, int count, Bytes *message) {
-  Encoder encoder = {.L = L, .message = message, .count = count};
+int codec_encode(lua_State *L, int count, int flags, Bytes *message) {
+  Encoder encoder = {.L = L, .message = message, .flags = flags, .count = count};
   lua_pushcfunction(L, encode);
   lua_insert(L, -count - 1);
   lua_pushlightuserdata(L, &encoder);
   int status = lua_pcall(L, count + 1, 0, 0);
-  bytes_clear(&encoder.objects);
+  objects_free(&encoder.objects);
+  bytes_clear(&encoder.class_copy);
   if (status == LUA_OK) return CODEC_OK;
   return encoder.refused != 0 ? encoder.refused : CODEC_FAILED;
 }

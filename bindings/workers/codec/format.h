@@ -4,7 +4,7 @@
  * function) in the order in which the objects were first met. So both sides go breadth first
  * without recursion, and an object's depth is that of the shortest path to it.
  *
- *   table:     items, END, key and value in turn, END, then CONDITION or the metatable or NIL
+ *   table:     items, END, key and value in turn, END, then ERROR_OBJECT or the metatable or NIL
  *   function:  for each upvalue, its value or JOINED
  *
  * Counts take seven bits a byte, lowest first. Numbers are in the machine's own form. */
@@ -30,8 +30,11 @@ typedef enum CodecTag {
   TAG_FUNCTION, /* its chunk, as a string value; a new object */
   TAG_OBJECT,   /* the number of an earlier object */
   TAG_JOINED,   /* the number of an earlier function, and of the upvalue that is shared with it */
-  TAG_CONDITION,
-  TAG_END
+  TAG_ERROR_OBJECT,
+  TAG_END,
+  TAG_POINTER, /* a light userdata */
+  TAG_CLASS    /* a name, then a message with a copy, which may be empty: each as a count and the
+                  bytes.    A new constant. */
 } CodecTag;
 
 typedef struct TableSizes {
@@ -45,8 +48,15 @@ void codec_push_names(lua_State *L);
  * the index at `names`. */
 bool codec_push_name(lua_State *L, int names);
 
-/* Replaces the name on top with what it stands for here, or raises. */
-void codec_resolve_name(lua_State *L);
+/* For a table and, on top, its name: whether it is a field of a module, and not itself one. */
+bool codec_is_field(lua_State *L);
+
+/* For such a field: whether it is a class that the module has made, and still holds. */
+bool codec_is_class(lua_State *L, bool is_metatable);
+
+/* Replaces the name on top with what it stands for here, or raises an error that calls it `noun`.
+ */
+void codec_resolve_name(lua_State *L, const char *noun);
 
 /* Whether the table on top is an `_ENV` that only stands in for the globals. */
 bool codec_is_globals_proxy(lua_State *L);

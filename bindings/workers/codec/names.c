@@ -1,4 +1,5 @@
-/* What crosses by name. A name is that of a module; or that, a NUL, and the key of a function.
+/* What crosses by name. A name is that of a module; or that, a NUL, and the key of a function
+ * or table in it.
  *
  * An index with weak keys leads from values to names. Modules are searched only when the set of
  * them has changed, or for a function that could not be copied. */
@@ -38,6 +39,12 @@ static const char *source_of(lua_State *L) {
 /* Whether the function on top is in C, or one of lull's own. */
 static bool is_built_in(lua_State *L) { return !traceback_find_definition(L, -1, &(lua_Debug){0}); }
 
+/* Whether the function on top was defined in the file `script`, which may be NULL. */
+static bool is_from_script(lua_State *L, const char *script) {
+  const char *source = source_of(L);
+  return script != NULL && source[0] == '@' && strcmp(source + 1, script) == 0;
+}
+
 /* Pushes `key` of the value at `index`, or nil, without running any metamethod. */
 static int push_raw_field(lua_State *L, int index, const char *key) {
   if (!lua_istable(L, index)) {
@@ -59,21 +66,20 @@ typedef struct Indexer {
  * when the worker loads that module. */
 static bool is_member(const Indexer *indexer, const char *module, const char *key) {
   lua_State *L = indexer->L;
+  if (lua_istable(L, -1)) return strcmp(module, LUA_GNAME) != 0 && !is_among(module, libraries);
   if (strcmp(module, LUA_GNAME) == 0) return is_built_in(L) && is_among(key, base_functions);
   if (is_built_in(L)) return true;
-  const char *source = source_of(L);
-  if (indexer->script != NULL && source[0] == '@' && strcmp(source + 1, indexer->script) == 0)
-    return false;
-  return !is_among(module, libraries) && strcmp(module, "lull") != 0;
+  return !is_from_script(L, indexer->script) && !is_among(module, libraries) &&
+         strcmp(module, "lull") != 0;
 }
 
-/* Names the functions of the module on top that have no name yet. */
-static void index_functions(const Indexer *indexer, const char *module) {
+/* Names the functions and tables of the module on top that have no name yet. */
+static void index_fields(const Indexer *indexer, const char *module) {
   lua_State *L = indexer->L;
   if (!lua_istable(L, -1)) return;
   int table = lua_gettop(L);
   for (lua_pushnil(L); lua_next(L, table); lua_settop(L, table + 1)) {
-    if (lua_type(L, -2) != LUA_TSTRING || !lua_isfunction(L, -1)) continue;
+    if (lua_type(L, -2) != LUA_TSTRING || !(lua_isfunction(L, -1) || lua_istable(L, -1))) continue;
     if (!is_member(indexer, module, lua_tostring(L, -2))) continue;
     lua_pushvalue(L, -1);
     if (lua_rawget(L, indexer->names) != LUA_TNIL) continue;
@@ -87,7 +93,7 @@ static void index_functions(const Indexer *indexer, const char *module) {
 
 static void index_library(const Indexer *indexer, int loaded, const char *library) {
   push_raw_field(indexer->L, loaded, library);
-  index_functions(indexer, library);
+  index_fields(indexer, library);
   lua_pop(indexer->L, 1);
 }
 
@@ -100,7 +106,7 @@ static void index_modules(const Indexer *indexer, int loaded) {
   index_library(indexer, loaded, "lull");
   for (lua_pushnil(L); lua_next(L, loaded); lua_pop(L, 1)) {
     if (lua_type(L, -2) != LUA_TSTRING || !(lua_istable(L, -1) || lua_isfunction(L, -1))) continue;
-    index_functions(indexer, lua_tostring(L, -2));
+    index_fields(indexer, lua_tostring(L, -2));
     lua_pushvalue(L, -1);
     lua_pushvalue(L, -3);
     lua_rawset(L, indexer->names);
@@ -208,6 +214,39 @@ bool codec_push_name(lua_State *L, int names) {
   return look_up(L, names);
 }
 
+bool codec_is_field(lua_State *L) { return strlen(lua_tostring(L, -1)) < lua_rawlen(L, -1); }
+
+/* For a table and, on top, its name. The index does not notice a field that has been replaced. */
+static bool is_still_field(lua_State *L) {
+  const char *module = lua_tostring(L, -1);
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+  push_raw_field(L, -1, module);
+  push_raw_field(L, -1, module + strlen(module) + 1);
+  bool is_same = lua_rawequal(L, -1, -5);
+  lua_pop(L, 3);
+  return is_same;
+}
+
+/* For a key and its value, on top. */
+static bool is_metamethod(lua_State *L) {
+  return lua_type(L, -2) == LUA_TSTRING && strncmp(lua_tostring(L, -2), "__", 2) == 0 &&
+         (lua_isfunction(L, -1) || lua_istable(L, -1));
+}
+
+/* Other tables are data, whose changes must cross. So must a method that the script has added. */
+bool codec_is_class(lua_State *L, bool is_metatable) {
+  if (!is_still_field(L)) return false;
+  int top = lua_gettop(L);
+  const char *script = push_script_path(L);
+  bool has_metamethod = false, is_extended = false;
+  for (lua_pushnil(L); lua_next(L, top - 1); lua_pop(L, 1)) {
+    has_metamethod |= is_metamethod(L);
+    is_extended |= lua_isfunction(L, -1) && is_from_script(L, script);
+  }
+  lua_settop(L, top);
+  return (is_metatable || has_metamethod) && !is_extended;
+}
+
 static void push_module(lua_State *L, const char *module) {
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
   push_raw_field(L, -1, module);
@@ -219,7 +258,7 @@ static void push_module(lua_State *L, const char *module) {
   lua_call(L, 1, 1);
 }
 
-void codec_resolve_name(lua_State *L) {
+void codec_resolve_name(lua_State *L, const char *noun) {
   int name = lua_gettop(L);
   size_t size = 0;
   const char *module = lua_tolstring(L, name, &size);
@@ -228,7 +267,7 @@ void codec_resolve_name(lua_State *L) {
   if (key_at <= size) {
     lua_pushlstring(L, module + key_at, size - key_at);
     if (!lua_istable(L, -2) || lua_gettable(L, -2) == LUA_TNIL)
-      luaL_error(L, "function '%s' crosses by name, but module '%s' lacks it when loaded afresh",
+      luaL_error(L, "%s '%s' crosses by name, but module '%s' lacks it when loaded afresh", noun,
                  module + key_at, module);
   }
   lua_replace(L, name);
