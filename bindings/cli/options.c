@@ -21,6 +21,7 @@ static const Flag known_flags[] = {
     {.kind = FLAG_NO_ENVIRONMENT, .name = "-E"},
     {.kind = FLAG_WARNINGS, .name = "-W"},
     {.kind = FLAG_VIRTUAL_TIME, .name = "--virtual-time"},
+    {.kind = FLAG_SIMULATE, .name = "--simulate"},
     {.kind = FLAG_SEED, .name = "--seed", .takes_value = true},
     {.kind = FLAG_EXPLORE, .name = "--explore", .takes_value = true},
     {.kind = FLAG_SLOW, .name = "--slow", .takes_value = true},
@@ -50,6 +51,7 @@ void options_print_help(void) {
         "  -               end the options and run standard input\n"
         "\n"
         "  --virtual-time  jump to the next deadline instead of waiting for it\n"
+        "  --simulate      the same, on a network in memory whose faults a seed draws\n"
         "  --seed N        shuffle tasks that are ready together; seed math.random\n"
         "  --explore N     run under seeds 1 to N in virtual time, until one fails\n"
         "  --slow SECONDS  report a task that blocks for longer (default 0.1, 0 is off)\n"
@@ -164,6 +166,7 @@ static bool apply_flag(const Flag *flag, Options *options) {
   case FLAG_NO_ENVIRONMENT: options->ignore_environment = true; return true;
   case FLAG_WARNINGS: options->has_steps = true; return true;
   case FLAG_VIRTUAL_TIME: options->run.loop.virtual_time = true; return true;
+  case FLAG_SIMULATE: options->run.loop.simulate = true; return true;
   case FLAG_STRICT: options->run.loop.strict = EVERY_REPORT; return true;
   case FLAG_TIMELINE: options->run.diagnostics.timeline = true; return true;
   case FLAG_HELP: options->help = true; return true;

@@ -74,7 +74,7 @@ static int begin_on_thread(lua_State *L) {
   Loop *loop = loop_find(L);
   RunOptions options;
   int first = run_check_arguments(L, &options);
-  if (options.loop.virtual_time)
+  if (options.loop.virtual_time || options.loop.simulate)
     return luaL_error(L, "a run that the host drives has no virtual time");
   run_begin(L, loop, &options, first);
   return 1;

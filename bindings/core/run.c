@@ -87,7 +87,7 @@ void run_begin(lua_State *L, Loop *loop, const RunOptions *options, int first) {
   loop_refuse_in_worker(L, loop, "run", "be called");
   if (loop_has_started(loop))
     raise_misuse(L, "'run' cannot be called outside a task while a loop runs");
-  if (options->loop.seeded) seed_math_random(L, options->loop.seed);
+  if (options->loop.seeded || options->loop.simulate) seed_math_random(L, options->loop.seed);
   Group *run = prepare_run(L, first);
   loop_start(L, loop, &options->loop);
   lua_pushcfunction(L, attach_diagnostics);
@@ -154,11 +154,12 @@ static int run_inner(lua_State *L) {
 }
 
 static RunOptions check_options(lua_State *L) {
-  static const char *const known[] = {"virtual_time", "seed",     "slow",   "trace",
-                                      "profile",      "timeline", "strict", NULL};
+  static const char *const known[] = {"virtual_time", "seed",   "slow",     "trace", "profile",
+                                      "timeline",     "strict", "simulate", NULL};
   RunOptions options = RUN_DEFAULT_OPTIONS;
   argument_options(L, 1, known);
   options.loop.virtual_time = option_boolean(L, 1, "virtual_time", false);
+  options.loop.simulate = option_boolean(L, 1, "simulate", false);
   options.loop.strict = option_boolean(L, 1, "strict", false) ? EVERY_REPORT : 0;
   options.diagnostics.timeline = option_boolean(L, 1, "timeline", false);
   options.diagnostics.slow = option_duration(L, 1, "slow", options.diagnostics.slow);

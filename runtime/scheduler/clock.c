@@ -4,6 +4,11 @@ void clock_start(Clock *clock, bool is_virtual) {
   *clock = (Clock){.is_virtual = is_virtual, .origin = clock_real(), .start_date = time(NULL)};
 }
 
+void clock_start_simulated(Clock *clock) {
+  clock_start(clock, true);
+  clock->start_date = 1893456000; /* 2030-01-01 00:00:00 UTC */
+}
+
 double clock_date(const Clock *clock) {
   if (clock->is_virtual)
     return (double)clock->start_date + seconds_from_nanoseconds(clock->virtual_now);

@@ -17,6 +17,9 @@ typedef struct Clock {
 
 void clock_start(Clock *clock, bool is_virtual);
 
+/* Starts a virtual clock whose date is the same in every run. */
+void clock_start_simulated(Clock *clock);
+
 static inline Nanoseconds clock_now(const Clock *clock) {
   return clock->is_virtual ? clock->virtual_now : clock_real() - clock->origin;
 }

@@ -37,6 +37,11 @@ static inline Group *loop_root(const Loop *loop) { return loop->root; }
 /* Whether a run has begun, and the loop has not stopped since. */
 static inline bool loop_has_started(const Loop *loop) { return loop->host != NULL; }
 
+/* Whether a simulated run is under way. */
+static inline bool loop_is_simulated(const Loop *loop) {
+  return loop->host != NULL && loop->options.simulate;
+}
+
 /* Of the present run; zero outside one. */
 typedef struct LoopCounts {
   size_t tasks, timers;

@@ -3,6 +3,15 @@
 #include "runtime/scheduler/group.h"
 #include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/instrument.h"
+#include "runtime/scheduler/reports.h"
+
+/* Nothing in a simulation may depend on real time: not its date, and not whether it fails. */
+static void start_simulating(Loop *loop) {
+  loop->options.virtual_time = true;
+  loop->options.strict |= EVERY_REPORT & ~(1U << REPORT_STALL);
+  if (!loop->options.seeded) loop->random = 0;
+  clock_start_simulated(&loop->clock);
+}
 
 void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
   loop_open_io(L, loop);
@@ -16,6 +25,7 @@ void loop_start(lua_State *L, Loop *loop, const LoopOptions *options) {
   loop->turn_time = 0;
   loop->exit_status = -1;
   clock_start(&loop->clock, options->virtual_time);
+  if (options->simulate) start_simulating(loop);
   hook_clear(loop->scratch);
 }
 

@@ -13,6 +13,7 @@
 typedef struct Timer {
   void (*expire)(struct Timer *timer);
   uint32_t ticket; /* from 1; 0 while stopped */
+  bool is_exact;   /* a simulation does not make it late */
 } Timer;
 
 /* Timers are scattered over memory, so sifting touches none: the keys lie in the heap itself, and
@@ -48,6 +49,9 @@ static inline bool timer_is_running(const Timer *timer) { return timer->ticket !
 static inline Nanoseconds timers_next_deadline(const Timers *timers) {
   return timers->count > 0 ? timers->entries[0].deadline : NEVER;
 }
+
+/* The timer that is due first. There must be one. */
+static inline const Timer *timers_next(const Timers *timers) { return timers->entries[0].timer; }
 
 static inline Nanoseconds timers_deadline_of(const Timers *timers, const Timer *timer) {
   return timer_is_running(timer) ? timers->entries[timers->positions[timer->ticket]].deadline

@@ -1,11 +1,15 @@
 #include "runtime/scheduler/turn.h"
 
+#include "runtime/base/text.h"
+#include "runtime/scheduler/choices.h"
 #include "runtime/scheduler/deadlock.h"
 #include "runtime/scheduler/instrument.h"
 #include "runtime/scheduler/step.h"
 
 /* The real quiet that sockets and signals get before virtual time jumps. */
 #define PEER_QUIET (10 * MILLISECOND)
+
+#define MOST_LATENESS MILLISECOND
 
 /* Takes in what has happened outside, without sleeping. With no I/O under way, that costs no system
  * call. */
@@ -52,9 +56,25 @@ static bool stays_quiet(Loop *loop) {
   return loop->first_ready == NULL && !loop->clock.saw_activity && clock_real() >= end;
 }
 
+static void describe_lateness(const Choice *choice, uint64_t value, char *text, size_t size) {
+  text_append(text, size, "the timer due at %s was %s late",
+              text_of_duration(*(const Nanoseconds *)choice->subject).text,
+              text_of_duration((Nanoseconds)value).text);
+}
+
+/* As on a real clock, it is the loop that wakes late, so timers still expire in order. */
+static Nanoseconds add_lateness(Loop *loop, Nanoseconds deadline) {
+  if (timers_next(&loop->timers)->is_exact || deadline >= NEVER - MOST_LATENESS) return deadline;
+  Choice choice = {.kind = CHOICE_LATENESS,
+                   .most = MOST_LATENESS,
+                   .describe = describe_lateness,
+                   .subject = &deadline};
+  return deadline + (Nanoseconds)choices_draw(loop, &choice);
+}
+
 static void jump(Loop *loop, Nanoseconds deadline) {
   if (loop->daemon_jumps++ < MOST_DAEMON_JUMPS) {
-    clock_advance_to(&loop->clock, deadline);
+    clock_advance_to(&loop->clock, add_lateness(loop, deadline));
   } else {
     deadlock_break(loop);
     loop->daemon_jumps = 0;

@@ -211,6 +211,7 @@ typedef struct Reports {
 
 typedef struct LoopOptions {
   bool virtual_time, seeded;
+  bool simulate; /* loop_start then sets `virtual_time`, and `strict` for all but stalls */
   lua_Integer seed;
   unsigned strict; /* the kinds of report that fail the run */
 } LoopOptions;
