@@ -23,4 +23,4 @@ function native.Database:transaction(fn)
   return lull.timeout(nil, transact, self, fn)
 end
 
-return { open = native.open }
+return { open = native.open, text = native.text, blob = native.blob }

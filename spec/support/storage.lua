@@ -1,6 +1,7 @@
 -- What the specs of files, child processes and SQLite share.
 local assert = require "luassert"
 local command = require "spec.support.command"
+local lull = require "lull"
 
 local storage = {}
 
@@ -41,6 +42,28 @@ function storage.shell(format, ...)
   local result = command.shell(format:format(table.unpack(words)))
   assert.equal(0, result.code, result.stderr)
   return result.stdout
+end
+
+-- A function that gives numbers from 1 to its argument, the same ones for the same seed.
+function storage.random(seed)
+  return function(most)
+    seed = seed * 6364136223846793005 + 1442695040888963407
+    return (seed >> 33) % most + 1
+  end
+end
+
+-- Runs `fn(...)` in a task that is cancelled after some turns, after a moment, or never. Gives
+-- true and its results if it returned, and false if the cancellation ended it.
+function storage.cancel_at_random(random, fn, ...)
+  local task, way = lull.spawn(fn, ...), random(3)
+  for _ = 1, way == 1 and random(4) or 0 do
+    lull.sleep(0)
+  end
+  if way == 2 then lull.sleep(random(500) * 1e-6) end
+  if way ~= 3 then task:cancel() end
+  local results = table.pack(pcall(task.await, task))
+  if not results[1] and lull.kind(results[2]) ~= "cancelled" then error(results[2], 0) end
+  return table.unpack(results, 1, results.n)
 end
 
 return storage

@@ -3,6 +3,7 @@
 
 #include "bindings/core/arguments.h"
 #include "bindings/io/io_error.h"
+#include "bindings/io/sqlite/result_codes.h"
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 #include "runtime/scheduler/wait.h"
@@ -11,21 +12,6 @@
 #define ROWS_SLICE ((size_t)256 * 1024)
 
 /* Errors. */
-
-static const char *code_name(int status) {
-#define NAME(code) [code] = #code
-  static const char *const names[] = {
-      NAME(SQLITE_ERROR),     NAME(SQLITE_INTERNAL), NAME(SQLITE_PERM),       NAME(SQLITE_ABORT),
-      NAME(SQLITE_BUSY),      NAME(SQLITE_LOCKED),   NAME(SQLITE_NOMEM),      NAME(SQLITE_READONLY),
-      NAME(SQLITE_INTERRUPT), NAME(SQLITE_IOERR),    NAME(SQLITE_CORRUPT),    NAME(SQLITE_NOTFOUND),
-      NAME(SQLITE_FULL),      NAME(SQLITE_CANTOPEN), NAME(SQLITE_PROTOCOL),   NAME(SQLITE_EMPTY),
-      NAME(SQLITE_SCHEMA),    NAME(SQLITE_TOOBIG),   NAME(SQLITE_CONSTRAINT), NAME(SQLITE_MISMATCH),
-      NAME(SQLITE_MISUSE),    NAME(SQLITE_NOLFS),    NAME(SQLITE_AUTH),       NAME(SQLITE_FORMAT),
-      NAME(SQLITE_RANGE),     NAME(SQLITE_NOTADB)};
-#undef NAME
-  int primary = status & 0xFF;
-  return names[primary >= SQLITE_ERROR && primary <= SQLITE_NOTADB ? primary : SQLITE_ERROR];
-}
 
 static const char *message_of(const Request *request) {
   return request->message != NULL ? request->message : "out of memory";
@@ -45,8 +31,10 @@ static void check_answer(lua_State *L, const Call *call) {
     database_refuse(L);
   if (request->status == STATUS_MISUSE) argument_error(L, 2, "%s", message_of(request));
   error_object_push(L, "sqlite", "sqlite: %s", message_of(request));
-  lua_pushstring(L, code_name(request->status));
+  lua_pushstring(L, result_primary_name(request->status));
   lua_setfield(L, -2, "code");
+  lua_pushstring(L, result_extended_name(request->status));
+  lua_setfield(L, -2, "extended_code");
   lua_error(L);
 }
 
@@ -78,6 +66,7 @@ static void call_release(Call *call) {
     Request *request = call->steps[step];
     if (request == NULL) continue;
     if (request->state == REQUEST_UNSENT) list_remove(&request->link);
+    if (request->state == REQUEST_UNSENT) request_end_loan(request);
     operation_release(&request->operation);
     call->steps[step] = NULL;
   }
@@ -144,23 +133,41 @@ static int continue_rows(lua_State *L, Task *task);
 static const WaitKind rows_wait = {
     .name = "its turn", .source = SOURCE_TASK, .hands_over = true, .finish = continue_rows};
 
+/* Pushes a row. The names of the columns are on the stack, from `names` on. */
+static void push_row(lua_State *L, Request *request, int names) {
+  int columns = request->column_count;
+  lua_createtable(L, request->wants_lists ? columns : 0, request->wants_lists ? 0 : columns);
+  for (int column = 0; column < columns; column++) {
+    if (request->wants_lists)
+      lua_pushinteger(L, column + 1);
+    else
+      lua_pushvalue(L, names + column);
+    push_value(L, sql_values_take(&request->rows));
+    lua_rawset(L, -3);
+  }
+}
+
+static void push_column_list(lua_State *L, int names, int columns) {
+  lua_createtable(L, columns, 0);
+  for (int column = 0; column < columns; column++) {
+    lua_pushvalue(L, names + column);
+    lua_rawseti(L, -2, column + 1);
+  }
+}
+
 /* Adds to the list on top of the stack, which has the names of the columns under it. */
 static int add_rows(lua_State *L, Task *task, Call *call) {
   Request *request = call->awaited;
-  int list = lua_gettop(L), columns = request->column_count;
+  int list = lua_gettop(L), names = list - request->column_count;
   lua_Integer count = (lua_Integer)lua_rawlen(L, list);
   for (size_t end = request->rows.taken + ROWS_SLICE; sql_values_are_left(&request->rows);) {
     if (request->rows.taken >= end) return wait_for_turn(L, task, &rows_wait, call);
-    lua_createtable(L, 0, columns);
-    for (int name = list - columns; name < list; name++) {
-      lua_pushvalue(L, name);
-      push_value(L, sql_values_take(&request->rows));
-      lua_rawset(L, -3);
-    }
+    push_row(L, request, names);
     lua_rawseti(L, list, ++count);
   }
+  if (request->wants_lists) push_column_list(L, names, request->column_count);
   call_release(call);
-  return 1;
+  return lua_gettop(L) - list + 1;
 }
 
 static int continue_rows(lua_State *L, Task *task) {
@@ -186,7 +193,7 @@ static int push_opened(lua_State *L, Call *call) {
   database_stop(call->database);
   if (request->system_error != 0)
     return io_error_push(L, -request->system_error, "%s", request->text);
-  return io_error_push_as(L, code_name(request->status), "%s: %s", request->text,
+  return io_error_push_as(L, result_primary_name(request->status), "%s: %s", request->text,
                           message_of(request));
 }
 

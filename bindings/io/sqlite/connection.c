@@ -2,12 +2,28 @@
 #include "bindings/io/sqlite/connection.h"
 
 #include <errno.h>
+#include <lauxlib.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/platform/thread.h"
 
+void request_begin_loan(Request *request, int slot) {
+  request->loan = slot;
+  request->connection->loans++;
+}
+
+void request_end_loan(Request *request) {
+  if (request->loan == 0) return;
+  luaL_unref(loop_scratch(request->connection->loop), LUA_REGISTRYINDEX, request->loan);
+  request->loan = 0;
+  request->connection->loans--;
+}
+
 static void mark_answered(Operation *operation) {
+  request_end_loan((Request *)operation);
   ((Request *)operation)->state = REQUEST_ANSWERED;
 }
 
@@ -31,6 +47,16 @@ Request *request_new(Connection *connection, RequestKind kind, const char *text)
 }
 
 /* The thread. */
+
+bool request_fail(Request *request, int status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  free(request->message);
+  if (vasprintf(&request->message, format, arguments) < 0) request->message = NULL;
+  va_end(arguments);
+  request->status = status;
+  return false;
+}
 
 /* Waits for a request and marks it as running. NULL when the connection is to close. */
 static Request *take_request(Connection *connection) {
@@ -153,12 +179,14 @@ static void block_until_stopped(Connection *connection, Nanoseconds timeout) {
   while (!connection->has_stopped && error == 0)
     error =
         pthread_cond_clockwait(&connection->changed, &connection->mutex, CLOCK_MONOTONIC, &until);
+  while (!connection->has_stopped && connection->loans > 0)
+    pthread_cond_wait(&connection->changed, &connection->mutex);
   pthread_mutex_unlock(&connection->mutex);
 }
 
 void connection_release(Connection *connection, Nanoseconds timeout) {
   connection_stop(connection);
-  if (timeout > 0) block_until_stopped(connection, timeout);
+  if (timeout > 0 || connection->loans > 0) block_until_stopped(connection, timeout);
   operation_release(&connection->operation);
 }
 #endif

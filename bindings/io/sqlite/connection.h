@@ -15,12 +15,13 @@
 #define SQLITE_FUNCTIONS(X)                                                                        \
   X(sqlite3_open_v2) X(sqlite3_close) X(sqlite3_busy_handler) X(sqlite3_progress_handler)          \
   X(sqlite3_interrupt) X(sqlite3_errmsg) X(sqlite3_errstr) X(sqlite3_extended_errcode)             \
-  X(sqlite3_system_errno) X(sqlite3_get_autocommit) X(sqlite3_changes64)                           \
-  X(sqlite3_total_changes64) X(sqlite3_exec) X(sqlite3_prepare_v2) X(sqlite3_step)                 \
+  X(sqlite3_busy_timeout) X(sqlite3_get_autocommit) X(sqlite3_changes64)                           \
+  X(sqlite3_stmt_readonly)   X(sqlite3_exec) X(sqlite3_prepare_v2) X(sqlite3_step)                 \
   X(sqlite3_finalize) X(sqlite3_bind_parameter_count) X(sqlite3_bind_int64) X(sqlite3_bind_double) \
   X(sqlite3_bind_text64) X(sqlite3_bind_blob64) X(sqlite3_column_count) X(sqlite3_column_name)     \
   X(sqlite3_column_type) X(sqlite3_column_int64) X(sqlite3_column_double) X(sqlite3_column_text)   \
-  X(sqlite3_column_blob) X(sqlite3_column_bytes)
+  X(sqlite3_column_blob) X(sqlite3_column_bytes) X(sqlite3_bind_parameter_name)                    \
+  X(sqlite3_bind_parameter_index) X(sqlite3_vfs_find)
 /* clang-format on */
 
 typedef struct Sqlite {
@@ -50,6 +51,8 @@ typedef struct Request {
   Connection *connection; /* valid until the request is answered */
   RequestState state;
   struct Transaction *opens; /* of REQUEST_BEGIN */
+  int loan;                  /* the registry slot that keeps its lent values alive, or 0 */
+  bool wants_lists;          /* of REQUEST_QUERY: its rows are not to be keyed by column */
 
   /* Shared. */
   Link link; /* unsent, the sender's to use; sent, in the queue and under the mutex */
@@ -58,6 +61,7 @@ typedef struct Request {
   RequestKind kind;
   int level; /* of the transaction that it begins or ends: 1 for the outermost */
   int value_count;
+  bool has_names; /* each value follows the name of its parameter */
   SqlValues values;
   int status, system_error;
   char *message; /* NULL on success, and where there was no memory for it */
@@ -71,6 +75,7 @@ struct Connection {
   Operation operation; /* completes when the thread has closed the database */
   Sqlite sqlite;
   Loop *loop; /* for the loop's thread alone */
+  int loans;  /* likewise: the requests that have one */
 
   pthread_mutex_t mutex; /* guards this paragraph */
   pthread_cond_t changed;
@@ -81,11 +86,21 @@ struct Connection {
   /* The thread's. */
   sqlite3 *database;
   int depth; /* transactions that it has begun and not ended */
-  Nanoseconds busy_timeout, busy_since;
+  Nanoseconds busy_timeout;
+  Nanoseconds busy_time; /* how long the present statement has waited for locks */
+  bool gave_up;          /* on one of them */
 };
 
 /* NULL if memory ran out. */
 Request *request_new(Connection *connection, RequestKind kind, const char *text);
+
+/* A loan ends by itself when the request is answered. Ending it is harmless if there is none. */
+void request_begin_loan(Request *request, int slot);
+void request_end_loan(Request *request);
+
+/* On the connection's thread: records a failure, and returns false. */
+__attribute__((format(printf, 3, 4))) bool request_fail(Request *request, int status,
+                                                        const char *format, ...);
 
 /* Starts the thread. Returns 0 or an errno value. */
 int connection_start(const Sqlite *sqlite, Loop *loop, Nanoseconds busy_timeout,
@@ -101,7 +116,7 @@ void connection_cancel(Request *request);
 void connection_stop(Connection *connection);
 
 /* Stops the connection and gives it up, first blocking for at most `timeout` until it has closed.
- */
+ * While it may read lent values, there is no such limit. */
 void connection_release(Connection *connection, Nanoseconds timeout);
 
 /* On the connection's thread: does what the request asks. In statement.c. */

@@ -1,31 +1,31 @@
 #include "bindings/io/sqlite/sql_values.h"
 
-#include "runtime/base/text.h"
+/* A value is stored as its type, whether it is lent, the eight bytes of its union, and then any
+ * bytes of its own or, if it is lent, their address. */
+enum { UNION_AT = 2, HEAD_SIZE = UNION_AT + sizeof(int64_t) };
 
-/* A value is stored as its type, the eight bytes of its union, and then any bytes of its own. */
-enum { HEAD_SIZE = 1 + sizeof(int64_t) };
+static size_t tail_size(SqlValue value) {
+  return value.type < SQL_BYTES ? 0 : value.is_lent ? sizeof value.bytes : value.size;
+}
 
 bool sql_values_append(SqlValues *values, SqlValue value) {
-  size_t size = value.type == SQL_BYTES ? value.size : 0;
-  char head[HEAD_SIZE] = {(char)value.type};
-  memcpy(head + 1, &value.integer, sizeof value.integer);
+  char head[HEAD_SIZE] = {(char)value.type, (char)value.is_lent};
+  memcpy(head + UNION_AT, &value.integer, sizeof value.integer);
+  const void *tail = value.is_lent ? (const void *)&value.bytes : value.bytes;
   return bytes_append(&values->bytes, head, HEAD_SIZE) &&
-         bytes_append(&values->bytes, value.bytes, size);
+         bytes_append(&values->bytes, tail, tail_size(value));
 }
 
 SqlValue sql_values_take(SqlValues *values) {
   const char *head = values->bytes.data + values->taken;
-  SqlValue value = {.type = (SqlType)head[0], .bytes = head + HEAD_SIZE};
-  memcpy(&value.integer, head + 1, sizeof value.integer);
-  values->taken += HEAD_SIZE + (value.type == SQL_BYTES ? value.size : 0);
+  SqlValue value = {.type = (SqlType)head[0], .is_lent = head[1], .bytes = head + HEAD_SIZE};
+  memcpy(&value.integer, head + UNION_AT, sizeof value.integer);
+  if (value.is_lent) memcpy((void *)&value.bytes, head + HEAD_SIZE, sizeof value.bytes);
+  values->taken += HEAD_SIZE + tail_size(value);
   return value;
 }
 
 void sql_values_free(SqlValues *values) {
   bytes_clear(&values->bytes);
   values->taken = 0;
-}
-
-bool sql_value_is_text(SqlValue value) {
-  return memchr(value.bytes, '\0', value.size) == NULL && text_is_utf8(value.bytes, value.size);
 }

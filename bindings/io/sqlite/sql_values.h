@@ -6,10 +6,12 @@
 
 #include "runtime/base/bytes.h"
 
-typedef enum SqlType { SQL_NULL, SQL_INTEGER, SQL_FLOAT, SQL_BYTES } SqlType;
+/* The last three are strings. SQL_BYTES is bound as text or as a blob, by its content. */
+typedef enum SqlType { SQL_NULL, SQL_INTEGER, SQL_FLOAT, SQL_BYTES, SQL_TEXT, SQL_BLOB } SqlType;
 
 typedef struct SqlValue {
   SqlType type;
+  bool is_lent; /* its bytes outlast the queue, which does not copy them */
   union {
     int64_t integer;
     double number;
@@ -36,8 +38,5 @@ static inline bool sql_values_are_left(const SqlValues *values) {
 
 /* Leaves the queue empty. */
 void sql_values_free(SqlValues *values);
-
-/* Whether the bytes of `value` are UTF-8 without a NUL: what SQL's text functions take whole. */
-bool sql_value_is_text(SqlValue value);
 
 #endif

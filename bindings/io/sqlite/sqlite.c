@@ -3,14 +3,12 @@
 #include "bindings/core/openers.h"
 
 #ifdef LULL_HAVE_SQLITE
-#include <math.h>
-
 #include "bindings/core/arguments.h"
 #include "bindings/core/object.h"
 #include "bindings/io/handle.h"
 #include "bindings/io/io_error.h"
 #include "bindings/io/sqlite/call.h"
-#include "runtime/base/traceback.h"
+#include "bindings/io/sqlite/parameters.h"
 
 #define DEFAULT_BUSY_TIMEOUT (5 * SECOND)
 
@@ -21,40 +19,23 @@ static const ObjectType database_type;
 
 /* Statements. */
 
-static SqlValue check_value(lua_State *L, int index) {
-  SqlValue value = {.type = SQL_NULL};
-  if (lua_isboolean(L, index)) {
-    value = (SqlValue){.type = SQL_INTEGER, .integer = lua_toboolean(L, index)};
-  } else if (lua_isinteger(L, index)) {
-    value = (SqlValue){.type = SQL_INTEGER, .integer = lua_tointeger(L, index)};
-  } else if (lua_type(L, index) == LUA_TNUMBER) {
-    value = (SqlValue){.type = SQL_FLOAT, .number = lua_tonumber(L, index)};
-    if (isnan(value.number)) argument_error(L, index, "SQLite cannot store NaN");
-  } else if (lua_type(L, index) == LUA_TSTRING) {
-    value.type = SQL_BYTES;
-    value.bytes = lua_tolstring(L, index, &value.size);
-  } else if (!lua_isnil(L, index)) {
-    argument_type_error(L, index, "nil, boolean, number or string");
-  }
-  return value;
-}
-
-static int run_statement(lua_State *L, RequestKind kind) {
+static int run_statement(lua_State *L, RequestKind kind, bool wants_lists) {
   object_check(L, 1, &database_type);
   const char *sql = argument_text(L, 2);
   Task *task = wait_enter(L);
   int last = lua_gettop(L);
   Call *call = call_new(L, 1);
   Request *request = call_add_step(L, call, STEP_FIRST, kind, sql);
-  request->value_count = last - 2;
-  for (int index = 3; index <= last; index++)
-    if (!sql_values_append(&request->values, check_value(L, index))) raise_out_of_memory(L);
+  request->wants_lists = wants_lists;
+  parameters_collect(L, request, last);
   return call_submit(L, task, call, STEP_FIRST);
 }
 
-static int database_execute(lua_State *L) { return run_statement(L, REQUEST_EXECUTE); }
+static int database_execute(lua_State *L) { return run_statement(L, REQUEST_EXECUTE, false); }
 
-static int database_query(lua_State *L) { return run_statement(L, REQUEST_QUERY); }
+static int database_query(lua_State *L) { return run_statement(L, REQUEST_QUERY, false); }
+
+static int database_query_lists(lua_State *L) { return run_statement(L, REQUEST_QUERY, true); }
 
 /* Transactions, whose steps sqlite.lua puts together. */
 
@@ -118,6 +99,7 @@ static const ObjectType database_type = {
     .name = "lull.Database",
     .methods = (const luaL_Reg[]){{"execute", database_execute},
                                   {"query", database_query},
+                                  {"query_lists", database_query_lists},
                                   {"close", database_close},
                                   {NULL, NULL}},
     .metamethods =
@@ -155,6 +137,8 @@ static int check_transaction(lua_State *L) {
 
 int open_sqlite(lua_State *L) {
   static const luaL_Reg functions[] = {{"open", database_open},
+                                       {"text", parameter_new_text},
+                                       {"blob", parameter_new_blob},
                                        {"transaction", check_transaction},
                                        {"new", transaction_new},
                                        {"begin", transaction_begin},

@@ -1,33 +1,29 @@
 /* What a connection's thread does with a request. */
 #ifdef LULL_HAVE_SQLITE
-#include <stdarg.h>
-#include <stdio.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "bindings/io/sqlite/connection.h"
+#include "bindings/io/sqlite/bind.h"
+#include "bindings/io/sqlite/sql_text.h"
+#include "runtime/platform/database_files.h"
 
 enum { STEPS_BETWEEN_CHECKS = 1000, LONGEST_BUSY_PAUSE_MS = 10 };
 
 /* Each of these records a failure and returns false. */
 
-__attribute__((format(printf, 3, 4))) static bool fail(Request *request, int status,
-                                                       const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  if (vasprintf(&request->message, format, arguments) < 0) request->message = NULL;
-  va_end(arguments);
-  request->status = status;
-  return false;
-}
-
 static bool fail_with_code(Connection *connection, Request *request, int status) {
-  return fail(request, status, "%s", connection->sqlite.sqlite3_errstr(status));
+  return request_fail(request, status, "%s", connection->sqlite.sqlite3_errstr(status));
 }
 
 static bool fail_as_reported(Connection *connection, Request *request) {
   const Sqlite *api = &connection->sqlite;
-  return fail(request, api->sqlite3_extended_errcode(connection->database), "%s",
-              api->sqlite3_errmsg(connection->database));
+  int status = api->sqlite3_extended_errcode(connection->database);
+  const char *message = api->sqlite3_errmsg(connection->database);
+  request->system_error = (status & 0xFF) == SQLITE_CANTOPEN ? database_file_take_error() : 0;
+  if (request->system_error == 0) return request_fail(request, status, "%s", message);
+  return request_fail(request, status, "%s: %s", message, strerrordesc_np(request->system_error));
 }
 
 /* SQLite's handlers. */
@@ -44,20 +40,58 @@ static int should_retry(void *argument, int tries) {
   Connection *connection = argument;
   if (connection->running == NULL || atomic_load(&connection->running->operation.is_cancelled))
     return false;
-  if (tries == 0) connection->busy_since = clock_real();
-  if (clock_real() - connection->busy_since >= connection->busy_timeout) return false;
+  connection->gave_up = connection->busy_time >= connection->busy_timeout;
+  if (connection->gave_up) return false;
+  Nanoseconds began = clock_real();
   uv_sleep(tries < LONGEST_BUSY_PAUSE_MS ? tries + 1 : LONGEST_BUSY_PAUSE_MS);
+  connection->busy_time += clock_real() - began;
   return true;
+}
+
+/* Before each statement. SQLite does not call a handler that once gave up until it is set again. */
+static void renew_busy_timeout(Connection *connection) {
+  connection->busy_time = 0;
+  connection->gave_up = false;
+  connection->sqlite.sqlite3_busy_handler(connection->database, should_retry, connection);
+}
+
+/* Opening. */
+
+/* The calls are shared by all connections of the process. See database_files.h. */
+static void replace_system_calls(const Sqlite *api) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  static bool is_done;
+  pthread_mutex_lock(&mutex);
+  sqlite3_vfs *files = is_done ? NULL : api->sqlite3_vfs_find("unix");
+  if (files != NULL) {
+    files->xSetSystemCall(files, "close", (sqlite3_syscall_ptr)database_file_close);
+    files->xSetSystemCall(files, "fcntl", (sqlite3_syscall_ptr)database_file_control);
+    files->xSetSystemCall(files, "open", (sqlite3_syscall_ptr)database_file_open);
+    is_done = true;
+  }
+  pthread_mutex_unlock(&mutex);
+}
+
+/* Why SQLite gave up on a path before it tried to open it; or 0. */
+static int path_error(const Sqlite *api, const char *path) {
+  struct stat status;
+  const sqlite3_vfs *files = api->sqlite3_vfs_find(NULL);
+  if (files != NULL && strlen(path) + strlen("-journal") > (size_t)files->mxPathname)
+    return ENAMETOOLONG;
+  return stat(path, &status) < 0 && errno != ENOENT ? errno : 0;
 }
 
 static bool open_database(Connection *connection, Request *request) {
   const Sqlite *api = &connection->sqlite;
+  replace_system_calls(api);
   int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-  if (api->sqlite3_open_v2(request->text, &connection->database, flags, NULL) != SQLITE_OK) {
-    request->system_error = api->sqlite3_system_errno(connection->database);
-    return fail_as_reported(connection, request);
+  int status = api->sqlite3_open_v2(request->text, &connection->database, flags, NULL);
+  if (status != SQLITE_OK) {
+    fail_as_reported(connection, request);
+    if (status == SQLITE_NOMEM) request->system_error = ENOMEM;
+    if (request->system_error == 0) request->system_error = path_error(api, request->text);
+    return false;
   }
-  api->sqlite3_busy_handler(connection->database, should_retry, connection);
   api->sqlite3_progress_handler(connection->database, STEPS_BETWEEN_CHECKS, should_interrupt,
                                 connection);
   return true;
@@ -70,6 +104,7 @@ static bool in_transaction(Connection *connection) {
 }
 
 static bool run_plain(Connection *connection, const char *sql) {
+  renew_busy_timeout(connection);
   return connection->sqlite.sqlite3_exec(connection->database, sql, NULL, NULL, NULL) == SQLITE_OK;
 }
 
@@ -77,7 +112,7 @@ static bool run_plain(Connection *connection, const char *sql) {
  * meant to be part of it must not then be committed on its own. */
 static bool check_transaction(Connection *connection, Request *request) {
   if (connection->depth == 0 || in_transaction(connection)) return true;
-  return fail(request, SQLITE_ABORT_ROLLBACK, "an earlier statement ended the transaction");
+  return request_fail(request, SQLITE_ABORT_ROLLBACK, "an earlier statement ended the transaction");
 }
 
 /* IMMEDIATE, because a reader that later wants to write fails without waiting if it meets a lock.
@@ -92,7 +127,8 @@ static bool begin(Connection *connection, Request *request) {
 
 static bool commit(Connection *connection, Request *request) {
   if (request->level == 0 || request->level != connection->depth)
-    return fail(request, SQLITE_ABORT_ROLLBACK, "the transaction around this one has ended");
+    return request_fail(request, SQLITE_ABORT_ROLLBACK,
+                        "the transaction around this one has ended");
   if (!check_transaction(connection, request)) return false;
   if (!run_plain(connection, request->level == 1 ? "COMMIT" : "RELEASE lull"))
     return fail_as_reported(connection, request);
@@ -109,32 +145,6 @@ static bool roll_back(Connection *connection, Request *request) {
 }
 
 /* Statements. */
-
-static int bind_value(const Sqlite *api, sqlite3_stmt *statement, int index, SqlValue value) {
-  switch (value.type) {
-  case SQL_INTEGER: return api->sqlite3_bind_int64(statement, index, value.integer);
-  case SQL_FLOAT: return api->sqlite3_bind_double(statement, index, value.number);
-  case SQL_BYTES:
-    if (!sql_value_is_text(value))
-      return api->sqlite3_bind_blob64(statement, index, value.bytes, value.size, SQLITE_STATIC);
-    return api->sqlite3_bind_text64(statement, index, value.bytes, value.size, SQLITE_STATIC,
-                                    SQLITE_UTF8);
-  default: return SQLITE_OK; /* a parameter is NULL until it is bound */
-  }
-}
-
-static bool bind_values(Connection *connection, Request *request, sqlite3_stmt *statement) {
-  const Sqlite *api = &connection->sqlite;
-  int count = api->sqlite3_bind_parameter_count(statement);
-  if (count != request->value_count)
-    return fail(request, STATUS_MISUSE, "the statement takes %d value%s, got %d", count,
-                count == 1 ? "" : "s", request->value_count);
-  for (int index = 1; index <= count; index++) {
-    int status = bind_value(api, statement, index, sql_values_take(&request->values));
-    if (status != SQLITE_OK) return fail_with_code(connection, request, status);
-  }
-  return true;
-}
 
 static bool keep_names(const Sqlite *api, Request *request, sqlite3_stmt *statement) {
   request->column_count = api->sqlite3_column_count(statement);
@@ -173,57 +183,111 @@ static bool keep_row(const Sqlite *api, Request *request, sqlite3_stmt *statemen
   return true;
 }
 
+/* Finalizing a write that has more rows to give would commit it. Interrupting it undoes it. */
+static bool fail_for_memory(Connection *connection, Request *request, sqlite3_stmt *statement) {
+  const Sqlite *api = &connection->sqlite;
+  api->sqlite3_interrupt(connection->database);
+  while (api->sqlite3_step(statement) == SQLITE_ROW) continue;
+  return fail_with_code(connection, request, SQLITE_NOMEM);
+}
+
 static bool step_to_end(Connection *connection, Request *request, sqlite3_stmt *statement) {
   const Sqlite *api = &connection->sqlite;
-  int64_t before = api->sqlite3_total_changes64(connection->database);
+  bool is_query = request->kind == REQUEST_QUERY;
   int status;
   while ((status = api->sqlite3_step(statement)) == SQLITE_ROW)
-    if (request->kind == REQUEST_QUERY && !keep_row(api, request, statement))
-      return fail_with_code(connection, request, SQLITE_NOMEM);
+    if (is_query && !keep_row(api, request, statement))
+      return fail_for_memory(connection, request, statement);
   if (status != SQLITE_DONE) return fail_as_reported(connection, request);
-  /* After a statement that changes no rows, sqlite3_changes still tells of an earlier one. */
-  if (api->sqlite3_total_changes64(connection->database) != before)
-    request->changes += api->sqlite3_changes64(connection->database);
+  if (is_query && request->column_count == 0 && !keep_names(api, request, statement))
+    return fail_with_code(connection, request, SQLITE_NOMEM);
   return true;
 }
 
-/* Whether `sql` is more than space, semicolons and comments. Preparing it would tell too, but that
- * alone carries out many a PRAGMA. */
-static bool holds_statement(const char *sql) {
-  for (;;) {
-    sql += strspn(sql, " \t\r\n\f;");
-    const char *ending = NULL;
-    if (strncmp(sql, "--", 2) == 0) ending = "\n";
-    if (strncmp(sql, "/*", 2) == 0) ending = "*/";
-    if (ending == NULL) return *sql != '\0';
-    sql = strstr(sql + 2, ending);
-    if (sql == NULL) return false;
-    sql += strlen(ending);
-  }
+/* After any other statement, sqlite3_changes tells of an earlier one, or of what a virtual table
+ * wrote for itself. */
+static bool changes_rows(const Sqlite *api, sqlite3_stmt *statement, const char *sql) {
+  static const char *const keywords[] = {"INSERT", "UPDATE", "DELETE", "REPLACE", "WITH", NULL};
+  if (api->sqlite3_stmt_readonly(statement)) return false;
+  for (const char *const *keyword = keywords; *keyword != NULL; keyword++)
+    if (sql_begins_with(sql, *keyword)) return true;
+  return false;
 }
+
+/* Preparing `sql` would tell too, but that alone carries out many a PRAGMA. */
+static bool holds_statement(const char *sql) { return *sql_skip_space(sql) != '\0'; }
 
 /* A later statement cannot be prepared before the earlier ones have run, so with several there
  * would be no telling in time whether the values fit. */
 static bool check_rest(Request *request, const char *rest) {
-  bool is_script = request->kind == REQUEST_EXECUTE && request->value_count == 0;
+  bool is_script =
+      request->kind == REQUEST_EXECUTE && request->value_count == 0 && !request->has_names;
   if (is_script || !holds_statement(rest)) return true;
-  return fail(request, STATUS_MISUSE,
-              "several statements can only be run by 'execute', without values");
+  return request_fail(request, STATUS_MISUSE,
+                      "several statements can only be run by 'execute', without values");
+}
+
+static bool try_statement(Connection *connection, Request *request, const char *sql,
+                          const char **rest) {
+  const Sqlite *api = &connection->sqlite;
+  sqlite3_stmt *statement;
+  if (api->sqlite3_prepare_v2(connection->database, sql, -1, &statement, rest) != SQLITE_OK) {
+    /* If a lock keeps SQLite from reading a newer schema, it says "no such table". */
+    return connection->gave_up ? fail_with_code(connection, request, SQLITE_BUSY)
+                               : fail_as_reported(connection, request);
+  }
+  bool succeeded = check_rest(request, *rest) && request_bind(api, request, statement) &&
+                   (statement == NULL || step_to_end(connection, request, statement));
+  if (succeeded && changes_rows(api, statement, sql))
+    request->changes += api->sqlite3_changes64(connection->database);
+  api->sqlite3_finalize(statement);
+  return succeeded;
+}
+
+/* SQLite does not let a statement wait for the write lock while it holds a read lock, as a change
+ * of the journal mode does. Outside a transaction it has then done nothing, and can start again. */
+static bool run_with_retries(Connection *connection, Request *request, const char **sql) {
+  const char *start = *sql;
+  bool may_retry = !in_transaction(connection);
+  for (int tries = 0; !try_statement(connection, request, start, sql); tries++) {
+    bool is_busy = (request->status & 0xFF) == SQLITE_BUSY;
+    if (!may_retry || !is_busy || !should_retry(connection, tries)) return false;
+    request->status = SQLITE_OK;
+    request->column_count = 0;
+    sql_values_free(&request->rows);
+  }
+  return true;
+}
+
+static int adopt_busy_timeout(void *connection, int count, char **values, char **names) {
+  (void)count, (void)names;
+  if (values[0] != NULL)
+    ((Connection *)connection)->busy_timeout = strtol(values[0], NULL, 10) * MILLISECOND;
+  return 0;
+}
+
+/* PRAGMA busy_timeout works on SQLite's own handler. So that is given the connection's setting for
+ * the time of the statement, and the setting is then read back. */
+static bool run_busy_timeout_pragma(Connection *connection, Request *request, const char **sql) {
+  const Sqlite *api = &connection->sqlite;
+  Nanoseconds milliseconds = connection->busy_timeout / MILLISECOND;
+  api->sqlite3_busy_timeout(connection->database,
+                            milliseconds < INT_MAX ? (int)milliseconds : INT_MAX);
+  bool succeeded = try_statement(connection, request, *sql, sql);
+  api->sqlite3_exec(connection->database, "PRAGMA busy_timeout", adopt_busy_timeout, connection,
+                    NULL);
+  renew_busy_timeout(connection);
+  return succeeded;
 }
 
 /* Runs the first statement of `*sql`, if it has one, and moves past it. */
 static bool run_statement(Connection *connection, Request *request, const char **sql) {
-  const Sqlite *api = &connection->sqlite;
   if (atomic_load(&request->operation.is_cancelled))
     return fail_with_code(connection, request, SQLITE_INTERRUPT);
   if (!check_transaction(connection, request)) return false;
-  sqlite3_stmt *statement;
-  if (api->sqlite3_prepare_v2(connection->database, *sql, -1, &statement, sql) != SQLITE_OK)
-    return fail_as_reported(connection, request);
-  bool succeeded = check_rest(request, *sql) && bind_values(connection, request, statement) &&
-                   (statement == NULL || step_to_end(connection, request, statement));
-  api->sqlite3_finalize(statement);
-  return succeeded;
+  if (sql_is_pragma(*sql, "busy_timeout")) return run_busy_timeout_pragma(connection, request, sql);
+  renew_busy_timeout(connection);
+  return run_with_retries(connection, request, sql);
 }
 
 /* A script that fails between its own BEGIN and COMMIT does not leave the database locked. */
@@ -250,6 +314,7 @@ static bool dispatch(Connection *connection, Request *request) {
 }
 
 void request_serve(Connection *connection, Request *request) {
+  (void)database_file_take_error();
   if (!dispatch(connection, request)) sql_values_free(&request->rows);
   sql_values_free(&request->values);
 }

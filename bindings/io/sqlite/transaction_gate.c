@@ -5,6 +5,10 @@
 #include "runtime/scheduler/group.h"
 #include "runtime/scheduler/wait.h"
 
+static bool is_newer(const Task *task, const Transaction *transaction) {
+  return (int32_t)(task->number - transaction->last_task) > 0;
+}
+
 /* The next scope outwards, for deciding whether a task takes part in a transaction.
  *
  * That is normally the scope's parent. A job of `as_completed` is the exception: its parent is the
@@ -12,9 +16,9 @@
  * innermost scope. This holds only for jobs spawned after the transaction began. An older job was
  * not started as part of it, although its owner is inside it now. */
 static const Scope *scope_around(const Scope *scope, const Transaction *transaction) {
-  bool is_newer = scope->kind == SCOPE_TASK && scope->parent->kind == SCOPE_RUN &&
-                  (int32_t)(scope->task->number - transaction->last_task) > 0;
-  const Task *owner = is_newer ? join_set_owner(scope->task) : NULL;
+  bool may_be_job = scope->kind == SCOPE_TASK && scope->parent->kind == SCOPE_RUN &&
+                    is_newer(scope->task, transaction);
+  const Task *owner = may_be_job ? join_set_owner(scope->task) : NULL;
   return owner != NULL ? owner->scope : scope->parent;
 }
 
@@ -24,12 +28,16 @@ static bool is_under(const Transaction *transaction, const Scope *scope) {
   return scope == transaction->scope;
 }
 
+/* Only tasks that were spawned since the transaction began can be such members, and those are at
+ * the end of the run's children. An older task comes after them only if the run took it over from
+ * an abandoned group, which cancelled it. */
 void gate_cancel_members(const Transaction *transaction) {
   Task *owner = transaction->owner;
   if (!transaction->is_shared || owner != loop_current(owner->loop)) return;
   List *tasks = &group_enclosing_run(owner->scope)->children;
-  for (Link *link = tasks->next; link != tasks; link = link->next) {
+  for (Link *link = tasks->previous; link != tasks; link = link->previous) {
     Task *task = CONTAINER_OF(link, Task, sibling);
+    if (!is_newer(task, transaction) && task->own_scope.cancelled_by == NULL) return;
     if (is_under(transaction, &task->own_scope)) task_cancel(task);
   }
 }
