@@ -12,6 +12,7 @@ source "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/setup.sh"
 
 spec_needs=(
   'lua5.4             program lua5.4'
+  'attr               program setfattr'
   'lua-busted         program busted'
   'lua-filesystem     module  lfs'
   'lua-lpeg           module  lpeg'
@@ -27,6 +28,7 @@ spec_needs=(
   'python3            program python3'
   'python3-websockets package python3-websockets'
   'sqlite3            program sqlite3'
+  'strace             program strace'
   'tmux               program tmux'
 )
 

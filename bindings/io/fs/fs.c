@@ -7,6 +7,7 @@
 #include "bindings/core/arguments.h"
 #include "bindings/core/openers.h"
 #include "bindings/io/fs/stream.h"
+#include "bindings/io/fs/watcher.h"
 #include "bindings/io/fs/work.h"
 #include "runtime/work/blocking.h"
 
@@ -39,9 +40,11 @@ static int job_finish(lua_State *L, Operation *operation) {
   FileJob *job = (FileJob *)operation;
   int error = job->job.job.error != 0 ? -job->job.job.error : job->error;
   if (error == 0) return job->present(L, &job->work);
+  const char *subject = job->work.path;
   if (job->perform == file_rename)
-    return io_error_push(L, error, "%s -> %s", job->work.path, job->work.data);
-  return io_error_push(L, error, "%s", job->work.path);
+    subject = lua_pushfstring(L, "%s -> %s", subject, job->work.data);
+  if (error != FILE_ERROR_DATABASE) return io_error_push(L, error, "%s", subject);
+  return io_error_push_as(L, FILE_ERROR_DATABASE_CODE, "%s: " FILE_ERROR_DATABASE_TEXT, subject);
 }
 
 static void job_release(Operation *operation) { file_work_clear(&((FileJob *)operation)->work); }
@@ -86,43 +89,41 @@ static int present_stream(lua_State *L, FileWork *work) {
   lua_pushvalue(L, 1);
   Stream *stream = stream_new(L, SOURCE_WORK);
   /* A FIFO reads as ended before its first writer comes; a shared descriptor is polled first. */
-  bool only_reads = (work->flags & O_ACCMODE) == O_RDONLY;
-  int error = stream_attach_file(stream, work->descriptor,
-                                 only_reads ? DESCRIPTOR_SHARED : DESCRIPTOR_PIPE);
+  bool is_shared = work->is_shared || (work->flags & O_ACCMODE) == O_RDONLY;
+  int error =
+      stream_attach_file(stream, work->descriptor, is_shared ? DESCRIPTOR_SHARED : DESCRIPTOR_PIPE);
   if (error == 0) work->descriptor = -1;
   return error == 0 ? 1 : io_error_push(L, error, "%s", work->path);
 }
 
 static int present_done(lua_State *L, FileWork *work) {
-  if (work->descriptor >= 0) return present_stream(L, work);
+  (void)work;
   lua_pushboolean(L, true);
+  return 1;
+}
+
+/* A stream comes with a string that tells its pipe or device from all others. */
+static int present_stored(lua_State *L, FileWork *work) {
+  if (work->descriptor < 0) return present_done(L, work);
+  int results = present_stream(L, work);
+  if (results > 1) return results;
+  lua_pushfstring(L, "%I:%I", (lua_Integer)work->status.st_dev, (lua_Integer)work->status.st_ino);
+  return 2;
+}
+
+static int push_content(lua_State *L) {
+  const Bytes *content = lua_touserdata(L, 1);
+  lua_pushlstring(L, content->data, content->size);
   return 1;
 }
 
 static int present_content(lua_State *L, FileWork *work) {
   if (work->descriptor >= 0) return present_stream(L, work);
-  lua_pushlstring(L, work->content, work->count);
-  return 1;
-}
-
-static int present_names(lua_State *L, FileWork *work) {
-  lua_createtable(L, (int)work->count, 0);
-  for (size_t i = 0; i < work->count; i++) {
-    lua_pushstring(L, work->entries[i]->d_name);
-    lua_rawseti(L, -2, (lua_Integer)i + 1);
-  }
-  return 1;
-}
-
-static const char *type_name(mode_t mode) {
-  switch (mode & S_IFMT) {
-  case S_IFREG: return "file";
-  case S_IFDIR: return "directory";
-  case S_IFLNK: return "link";
-  case S_IFIFO: return "fifo";
-  case S_IFSOCK: return "socket";
-  default: return "device";
-  }
+  lua_pushcfunction(L, push_content);
+  lua_pushlightuserdata(L, &work->content);
+  int status = lua_pcall(L, 1, 1, 0);
+  if (status == LUA_ERRMEM) return io_error_push(L, UV_ENOMEM, "%s", work->path);
+  return status == LUA_OK ? 1 : lua_error(L);
 }
 
 static void set_time(lua_State *L, const char *key, struct timespec time) {
@@ -132,7 +133,7 @@ static void set_time(lua_State *L, const char *key, struct timespec time) {
 static int present_status(lua_State *L, FileWork *work) {
   const struct stat *status = &work->status;
   lua_createtable(L, 0, 8);
-  lua_pushstring(L, type_name(status->st_mode));
+  lua_pushstring(L, file_type_name(status->st_mode));
   lua_setfield(L, -2, "type");
   field_set_integer(L, "size", status->st_size);
   field_set_integer(L, "mode", status->st_mode & ALLPERMS);
@@ -153,7 +154,7 @@ static int store(lua_State *L, FileOperation *operation) {
   size_t size;
   argument_text(L, 1);
   argument_bytes(L, 2, &size);
-  return run_job(L, operation, 0, present_done);
+  return run_job(L, operation, 0, present_stored);
 }
 
 static int fs_write(lua_State *L) { return store(L, file_replace); }
@@ -186,7 +187,18 @@ static int fs_stat(lua_State *L) {
   return run_job(L, file_stat, follow ? 0 : AT_SYMLINK_NOFOLLOW, present_status);
 }
 
-static int fs_list(lua_State *L) { return run_job(L, file_list, 0, present_names); }
+static int fs_list(lua_State *L) { return run_job(L, file_list, 0, present_content); }
+
+/* As `list`; but unless argument 2 is true, a link to a folder is no folder. */
+static int fs_walk(lua_State *L) {
+  return run_job(L, file_list, lua_toboolean(L, 2) ? 0 : AT_SYMLINK_NOFOLLOW, present_content);
+}
+
+static int fs_temp_dir(lua_State *L) {
+  return run_job(L, file_make_temporary_directory, 0, present_content);
+}
+
+static int fs_watch(lua_State *L) { return run_job(L, file_watch, 0, watcher_push); }
 
 static int fs_mkdir(lua_State *L) { return run_job(L, file_make_directory, 0, present_done); }
 
@@ -214,8 +226,11 @@ int open_fs(lua_State *L) {
       {"read", fs_read},           {"write", fs_write},   {"append", fs_append},
       {"open", fs_open},           {"stat", fs_stat},     {"list", fs_list},
       {"mkdir", fs_mkdir},         {"remove", fs_remove}, {"rename", fs_rename},
-      {"standard", open_standard}, {NULL, NULL}};
+      {"standard", open_standard}, {"walk", fs_walk},     {"temp_dir", fs_temp_dir},
+      {"watch", fs_watch},         {"sync", stream_sync}, {NULL, NULL}};
   lua_newtable(L);
   functions_register(L, functions);
+  object_push_methods(L, &stream_type);
+  lua_setfield(L, -2, "Stream");
   return 1;
 }

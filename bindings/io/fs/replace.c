@@ -1,51 +1,19 @@
 /* Replacing a file atomically: the new content is written beside it, and renamed over it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "bindings/io/fs/target.h"
 #include "bindings/io/fs/work.h"
+#include "runtime/platform/database_files.h"
 #include "runtime/platform/files.h"
 
-enum { MOST_LINKS = 40 };
-
-typedef enum TargetKind { TARGET_ABSENT, TARGET_FILE, TARGET_SPECIAL } TargetKind;
-
-/* Where the path leads, once the links at its end are followed. */
-typedef struct Target {
-  TargetKind kind;
-  struct stat status;
-  char path[PATH_MAX];
-} Target;
-
-/* Puts `name` in place of the last part of `path`, or of all of it if `name` is absolute. */
-static int replace_name(char path[PATH_MAX], const char *name) {
-  const char *slash = name[0] == '/' ? NULL : strrchr(path, '/');
-  size_t kept = slash == NULL ? 0 : (size_t)(slash - path) + 1, size = strlen(name) + 1;
-  if (kept + size > PATH_MAX) return -ENAMETOOLONG;
-  memcpy(path + kept, name, size);
-  return 0;
-}
-
-/* Unlike realpath, it also follows a link to a file that does not exist yet. */
-static int find_target(Target *target, const char *path) {
-  int error = replace_name(target->path, path);
-  for (int links = 0; error == 0 && links <= MOST_LINKS; links++) {
-    if (lstat(target->path, &target->status) < 0) return errno == ENOENT ? 0 : -errno;
-    if (!S_ISLNK(target->status.st_mode) || file_is_descriptor_link(&target->status)) {
-      target->kind = S_ISREG(target->status.st_mode) ? TARGET_FILE : TARGET_SPECIAL;
-      return 0;
-    }
-    char name[PATH_MAX] = {0};
-    if (readlink(target->path, name, sizeof name - 1) < 0) return -errno;
-    error = replace_name(target->path, name);
-  }
-  return error != 0 ? error : -ELOOP;
-}
+bool file_is_draft(const char *name) { return fnmatch(".lull-????????????????.tmp", name, 0) == 0; }
 
 /* Returns a descriptor. Until it has the old file's permissions, the draft is private. */
 static int create_draft(const Target *target, char path[PATH_MAX]) {
@@ -53,8 +21,7 @@ static int create_draft(const Target *target, char path[PATH_MAX]) {
   if (getrandom(&number, sizeof number, 0) < 0) return -errno;
   char name[32];
   snprintf(name, sizeof name, ".lull-%016" PRIx64 ".tmp", number);
-  memcpy(path, target->path, PATH_MAX);
-  int error = replace_name(path, name);
+  int error = target_sibling(target, name, path);
   if (error != 0) return error;
   int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                         target->kind == TARGET_FILE ? 0600 : 0666);
@@ -67,7 +34,7 @@ static int copy_permissions(const Target *target, int draft) {
   mode_t mode = target->status.st_mode & ALLPERMS;
   if (fchown(draft, (uid_t)-1, target->status.st_gid) < 0) mode &= ~(mode_t)S_ISGID;
   if (fchown(draft, target->status.st_uid, (gid_t)-1) < 0) mode &= ~(mode_t)S_ISUID;
-  int error = file_copy_access_list(target->path, draft);
+  int error = file_copy_attributes(target->path, draft);
   return error == 0 && fchmod(draft, mode) < 0 ? -errno : error;
 }
 
@@ -83,28 +50,43 @@ static int fill_draft(FileWork *work, const Target *target, int draft) {
   return error == 0 && fsync(draft) < 0 ? -errno : error;
 }
 
+/* Until the folder is synced, a power cut could undo the rename. It is opened first, so that a
+ * failure to do so changes nothing. A folder that this user cannot read cannot be synced. */
+static int rename_and_sync(FileWork *work, const char *draft, const Target *target) {
+  char path[PATH_MAX];
+  int error = target_sibling(target, ".", path);
+  if (error != 0) return error;
+  int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0 && errno != EACCES) return -errno;
+  if (atomic_load(work->is_cancelled)) error = -ECANCELED;
+  if (error == 0 && rename(draft, target->path) < 0) error = -errno;
+  if (folder < 0) return error;
+  if (error == 0 && fsync(folder) < 0 && errno != EINVAL && errno != ENOTSUP) error = -errno;
+  close(folder);
+  return error;
+}
+
 static int replace_target(FileWork *work, const Target *target) {
   char path[PATH_MAX];
   int draft = create_draft(target, path);
   if (draft < 0) return draft;
   int error = fill_draft(work, target, draft);
   if (close(draft) < 0 && error == 0) error = -errno;
-  if (error == 0 && atomic_load(work->is_cancelled)) error = -ECANCELED;
-  if (error == 0 && rename(path, target->path) < 0) error = -errno;
+  if (error == 0) error = rename_and_sync(work, path, target);
   if (error != 0) unlink(path);
   return error;
 }
 
+/* Nothing can be renamed over a mount point. Older systems tell of one only by that failure. */
 int file_replace(FileWork *work) {
-  Target target = {.kind = TARGET_ABSENT};
-  int error = find_target(&target, work->path);
+  Target target;
+  int error = target_find(&target, work->path);
   if (error != 0) return error;
-  if (target.kind == TARGET_SPECIAL) {
-    work->flags = O_WRONLY | O_TRUNC;
-    return file_open(work);
-  }
+  if (target.kind == TARGET_ABSENT) return replace_target(work, &target);
+  if (target.kind != TARGET_FILE) return file_write_to_stream(work);
+  if (database_file_is_open(&target.status)) return FILE_ERROR_DATABASE;
   /* A rename asks only the folder, and would replace a file that is read-only. */
-  if (target.kind == TARGET_FILE && faccessat(AT_FDCWD, target.path, W_OK, AT_EACCESS) < 0)
-    return -errno;
-  return replace_target(work, &target);
+  if (faccessat(AT_FDCWD, target.path, W_OK, AT_EACCESS) < 0) return -errno;
+  error = file_is_mount_point(target.path) ? -EBUSY : replace_target(work, &target);
+  return error == -EBUSY ? file_overwrite(work) : error;
 }

@@ -8,4 +8,7 @@
  * a thread. It sets the stream's source to match. */
 int stream_attach_file(Stream *stream, int descriptor, DescriptorKind kind);
 
+/* A Lua function: has the system store what the file that is argument 1 has been given so far. */
+int stream_sync(lua_State *L);
+
 #endif

@@ -15,8 +15,8 @@ local fs = {}
 function fs.read(path) end
 
 --- Creates a file, or replaces it atomically: whatever happens, the file holds either the old bytes
---- or the new. It keeps its permissions, and a symbolic link is followed and stays a link. A FIFO
---- or a device is written to in place.
+--- or the new. It keeps its permissions and extended attributes, and a symbolic link is followed
+--- and stays a link. A FIFO, a device, `/dev/stdout` or a bind-mounted file is written to in place.
 ---@param path string
 ---@param data string
 ---@return true? written
@@ -24,7 +24,8 @@ function fs.read(path) end
 ---@return string? code
 function fs.write(path, data) end
 
---- Adds to the end of a file in one piece, and creates the file if there is none.
+--- Adds to the end of a file in one piece, and creates the file if there is none. If there is no
+--- room for all of `data`, none of it stays.
 ---@param path string
 ---@param data string
 ---@return true? written
@@ -65,6 +66,28 @@ function fs.stat(path, options) end
 ---@return string? code
 function fs.list(path) end
 
+--- An iterator over all that is below a folder: each entry's path, and its type as in `fs.stat`. A
+--- folder comes before its entries, and no link is followed. The iterator raises an error for a
+--- folder below that it cannot read.
+---@param folder string
+---@return (fun(): string?, string?)? entries
+---@return string? message
+---@return string? code
+function fs.walk(folder) end
+
+--- Starts to watch a file, or the entries of a folder. It must exist.
+---@param path string
+---@return lull.FileWatcher? watcher
+---@return string? message
+---@return string? code
+function fs.watch(path) end
+
+--- Makes an empty folder that only this user can enter, in `$TMPDIR` or `/tmp`.
+---@return lull.TempDir? folder
+---@return string? message
+---@return string? code
+function fs.temp_dir() end
+
 --- Makes a folder.
 ---@param path string
 ---@param options? {parents?: boolean} With `parents`, also those above it; and it may exist.
@@ -88,5 +111,30 @@ function fs.remove(path, options) end
 ---@return string? message
 ---@return string? code `"EXDEV"` from one file system to another.
 function fs.rename(from, to) end
+
+--- Keeps the changes since `fs.watch` until they are asked for. It works with `<close>`.
+---@class lull.FileWatcher
+local FileWatcher = {}
+
+--- Waits for the next change.
+---@return string? path
+---@return string event `"changed"`, `"removed"` or `"overflow"`; or the message of a failure.
+---@return string? code `"ENOENT"` once the folder has gone.
+function FileWatcher:wait() end
+
+--- Stops watching. A task that is in `wait` fails with `"EBADF"`.
+---@return true
+function FileWatcher:close() end
+
+--- A temporary folder, which `<close>` removes.
+---@class lull.TempDir
+---@field path string
+local TempDir = {}
+
+--- Removes the folder and all in it, even in a cancelled scope. Harmless the second time.
+---@return true? removed
+---@return string? message
+---@return string? code
+function TempDir:close() end
 
 return fs

@@ -87,6 +87,12 @@ function Stream:start_tls(options) end
 ---@return string? code `"ESPIPE"` for any stream but a file.
 function Stream:seek(whence, offset) end
 
+--- For a stream of `lull.fs`: waits until the disk has all that was written to the file.
+---@return true? synced
+---@return string? message
+---@return string? code `"EINVAL"` if it is no file.
+function Stream:sync() end
+
 --- The other end of a socket. For a Unix socket it gives only a path, which is `""` for a client.
 ---@return string? host
 ---@return integer|string|nil port Or, after a failure, the message.
