@@ -51,13 +51,24 @@ static void push_close(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &close_key);
 }
 
+/* Calls the `close` on top with the suspended or dead coroutine at `index`, and leaves its two
+ * results. The hook follows into the `<close>` handlers, so that they too can be interrupted. */
+static void call_close(lua_State *L, int index) {
+  Loop *loop = loop_of(L);
+  lua_State *outer = hook_running(loop);
+  lua_pushvalue(L, index);
+  hook_follow(loop, lua_tothread(L, index));
+  int status = lua_pcall(L, 1, 2, 0);
+  hook_follow(loop, outer);
+  if (status != LUA_OK) lua_error(L);
+}
+
 /* Closes the failed coroutine at `index`. A bare one has `<close>` handlers pending, whose error
  * replaces the one on top. Since Lua 5.4.6, lua_resetthread would run them with a count of C calls
  * that starts again from zero, and so let them overflow the C stack. */
 static void unwind(lua_State *L, int index) {
   push_close(L);
-  lua_pushvalue(L, index);
-  lua_call(L, 1, 2);
+  call_close(L, index);
   lua_replace(L, -3);
   lua_pop(L, 1);
 }
@@ -145,7 +156,13 @@ static int status(lua_State *L) {
 static int close_thread(lua_State *L) {
   if (resume_guard_is_set(check_thread(L), loop_of(L)))
     return luaL_error(L, "cannot close a normal coroutine: its task is waiting inside it");
-  return overrides_call_original(L);
+  char status = *resume_status(L, lua_tothread(L, 1));
+  if (status != 's' && status != 'd') return overrides_call_original(L); /* which raises */
+  lua_pushvalue(L, lua_upvalueindex(3));
+  call_close(L, 1);
+  if (!lua_toboolean(L, -2)) return 2;
+  lua_pop(L, 1);
+  return 1;
 }
 
 static bool is_top_of_task(lua_State *L, const lua_State *thread) {

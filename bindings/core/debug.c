@@ -1,5 +1,6 @@
 /* The debug library, as it is once lull is loaded. A coroutine that lull protects has a frame more
  * than Lua's own, and is unwound when it fails. These functions show it as Lua would have. */
+#include <limits.h>
 #include <string.h>
 
 #include "bindings/core/object.h"
@@ -11,6 +12,17 @@
 
 /* How many frames a message handler may put above the one that raised. */
 #define MOST_HANDLER_FRAMES 4
+
+/* Whether `level` is an outermost frame that Lua would not have. Its interpreter has one frame in C
+ * under the script; the command has two, if it has run other code first. */
+static bool is_extra_frame(lua_State *L, lua_State *thread, int level) {
+  const Group *root = loop_root(loop_of(L));
+  if (root == NULL || root->main == NULL || root->main->thread != thread)
+    return resume_is_protector(thread, level);
+  lua_Debug frame;
+  return !lua_getstack(thread, level + 1, &frame) && lua_getstack(thread, level - 1, &frame) &&
+         lua_getinfo(thread, "S", &frame) && *frame.what == 'C';
+}
 
 /* Pushes the stack at which a protected coroutine failed, if it did. */
 static bool push_last_stack(lua_State *L, lua_State *thread) {
@@ -54,7 +66,7 @@ static int traceback(lua_State *L) {
   int message = lua_isthread(L, 1) ? 2 : 1;
   lua_State *thread = message == 2 ? lua_tothread(L, 1) : L;
   bool is_text = lua_isstring(L, message) || lua_isnoneornil(L, message);
-  if (is_text && resume_is_protector(thread, traceback_count_levels(thread) - 1))
+  if (is_text && is_extra_frame(L, thread, traceback_count_levels(thread) - 1))
     push_protected_traceback(L, thread, message);
   else if (overrides_call_original(L) != 1)
     return lua_gettop(L);
@@ -93,7 +105,8 @@ static int get_info(lua_State *L) {
   lua_State *thread = position == 2 ? lua_tothread(L, 1) : L;
   int level = (int)lua_tointegerx(L, position, &is_level);
   if (is_level && push_last_stack(L, thread)) return get_past_info(L, level);
-  if (!is_level || !resume_is_protector(thread, level)) return overrides_call_original(L);
+  if (!is_level || level < 0 || level == INT_MAX || !is_extra_frame(L, thread, level))
+    return overrides_call_original(L);
   luaL_pushfail(L);
   return 1;
 }

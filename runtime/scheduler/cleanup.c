@@ -143,7 +143,8 @@ static void warn_of_handler(lua_State *L, Loop *loop) {
                "\n  use lull.defer or lull.shield, where cleanup can wait");
 }
 
-static bool is_closing(const lua_Debug *frame) {
+static bool is_closing(lua_State *L, lua_Debug *frame) {
+  lua_getinfo(L, "n", frame);
   return *frame->namewhat == 'm' && strcmp(frame->namewhat, "metamethod") == 0 &&
          strstr(frame->name, "close") != NULL;
 }
@@ -157,7 +158,7 @@ static void check_frames(lua_State *L, Loop *loop) {
     lua_Debug *frame = &frames[level % 2], *callee = &frames[(level + 1) % 2];
     if (!lua_getstack(L, level, frame)) break;
     if (level == 0) continue;
-    lua_getinfo(L, "Sn", frame);
+    lua_getinfo(L, "S", frame);
     Catcher catcher = *frame->what == 'C' ? catcher_of(L, frame) : CATCHER_NONE;
     if (catcher != CATCHER_NONE) {
       if (!push_unwinding_error(L, frame, callee)) break;
@@ -166,7 +167,7 @@ static void check_frames(lua_State *L, Loop *loop) {
       break;
     }
     has_user |= traceback_is_users(frame);
-    is_cut_short |= has_user && is_closing(frame);
+    is_cut_short |= has_user && is_closing(L, frame);
   }
   if (is_cut_short) warn_of_handler(L, loop);
 }

@@ -18,6 +18,8 @@
 /* About 5 MiB of idle coroutines. Making one costs as much as the rest of a short task. */
 #define MOST_SPARE_THREADS 4096
 
+enum { BODY_TASK = 1, BODY_HANDLER };
+
 /* Returns the task's content, and leaves the state it ends in as its outcome. */
 static int finish_body(lua_State *L, int status, lua_KContext context) {
   Task *task = (Task *)context;
@@ -27,7 +29,7 @@ static int finish_body(lua_State *L, int status, lua_KContext context) {
     task->outcome = failure_is_cancellation(L, task->loop, -1) ? TASK_CANCELLED : TASK_FAILED;
     return 1;
   }
-  int count = lua_gettop(L) - 1;
+  int count = lua_gettop(L) - BODY_HANDLER;
   if (count == 0) lua_pushnil(L);
   if (count > 1) values_pack(L, count);
   task->has_result = count > 0;
@@ -36,11 +38,11 @@ static int finish_body(lua_State *L, int status, lua_KContext context) {
   return 1;
 }
 
-/* Its arguments are the message handler, the function, the function's own, and the task. */
+/* Its arguments are the task, the message handler, the function and the function's own. */
 static int run_body(lua_State *L) {
-  lua_KContext task = (lua_KContext)lua_touserdata(L, -1);
-  lua_pop(L, 1);
-  return finish_body(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, task, finish_body), task);
+  lua_KContext task = (lua_KContext)lua_touserdata(L, BODY_TASK);
+  int count = lua_gettop(L) - BODY_HANDLER - 1;
+  return finish_body(L, lua_pcallk(L, count, LUA_MULTRET, BODY_HANDLER, task, finish_body), task);
 }
 
 /* Pushes a coroutine with room for `count` values, and returns the registry slot that holds it. */
@@ -65,12 +67,12 @@ static int take_thread(lua_State *L, Loop *loop, int count) {
 
 static void load_thread(lua_State *L, Task *task, int first, int count) {
   lua_pushcfunction(task->thread, run_body);
+  lua_pushlightuserdata(task->thread, task);
   lua_pushcfunction(task->thread, failure_scope_handler);
   for (int index = first; index < first + count; index++) {
     lua_pushvalue(L, index);
     lua_xmove(L, task->thread, 1);
   }
-  lua_pushlightuserdata(task->thread, task);
 }
 
 static void enter_group(Group *group, Task *task, bool daemon) {
@@ -155,10 +157,11 @@ static bool keep_spare(Loop *loop, const Task *task) {
 static void retire(Task *task) {
   instruments_announce(task->loop, EVENT_ENDED, task);
   lua_State *L = task->loop->host;
+  int left = 2;                        /* the task and its coroutine */
   if (list_is_empty(&task->sibling)) { /* else its run holds it as unawaited */
     if (keep_spare(task->loop, task)) {
-      lua_pushvalue(L, -1);
       lua_rawseti(L, LUA_REGISTRYINDEX, task->slot);
+      left--;
     } else {
       luaL_unref(L, LUA_REGISTRYINDEX, task->slot);
     }
@@ -166,7 +169,7 @@ static void retire(Task *task) {
   }
   task->active = task->thread = NULL;
   if (task->slot != 0) unawaited_weaken(task);
-  lua_pop(L, 2);
+  lua_pop(L, left);
 }
 
 static void refuse_yield(lua_State *L) {

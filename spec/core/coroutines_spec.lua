@@ -268,3 +268,19 @@ describe("the coroutine library is otherwise Lua's own", function()
     end)
   end
 end)
+
+describe("a handler that coroutine.close runs", function()
+  it("is reached by the cancellation of a thread's job", function()
+    local pool <close> = lull.thread_pool { size = 1 }
+    local function spin_in_handler()
+      local thread = coroutine.create(function()
+        local _ <close> = setmetatable({}, { __close = load "repeat until false" })
+        coroutine.yield()
+      end)
+      coroutine.resume(thread)
+      coroutine.close(thread)
+    end
+    assert.equal("timeout", kind_raised(lull.timeout, 0.2, pool.run, pool, spin_in_handler))
+    assert.equal(2, lull.timeout(60, pool.run, pool, math.abs, -2))
+  end)
+end)

@@ -64,6 +64,10 @@ local programs = {
       local _ <close> = closing(function() error "second" end)
       error "first"
     end)))]],
+  ["coroutines that nest without end"] = [[
+    local function descend() return select(2, coroutine.resume(coroutine.create(descend))) end
+    print(descend():match "C stack overflow")
+    print(select(2, xpcall(error, error)), coroutine.close(coroutine.create(print)))]],
   ["coroutines that nest deeply"] = [[
     local function descend(left, ...)
       if left == 0 then return coroutine.yield(...) end
@@ -80,6 +84,7 @@ describe("as under lua5.4:", function()
       local stock = command.run { "lua5.4", folder / "script.lua" }
       assert.equal("", stock.stderr)
       assert.same(stock, command.run { command.lull, folder / "script.lua" })
+      assert.same(stock, command.run { command.lull, "-e", "", folder / "script.lua" })
     end)
   end
 end)
