@@ -31,5 +31,6 @@ if (($# == 0)); then
     "$build/lull" "$bench/$name.lua" || status=1
   done
   "$python" "$bench/http_soak.py" --lull "$build/lull" || status=1
+  "$python" "$bench/fault_soak.py" --lull "$build/lull" --periods 6 --period 10 || status=1
 fi
 exit "$status"
