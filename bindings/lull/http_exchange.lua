@@ -52,6 +52,33 @@ local function follows(request, status)
   return not is_streamed(request) or exchange.turns_into_get(status, request.method)
 end
 
+--- Contexts of TLS, by the versions of the files that they were made from. lull.net decides how long
+--- one is kept.
+---@type table<string, userdata>
+local contexts = setmetatable({}, { __mode = "v" })
+
+---@param path string?
+---@return string?
+local function version_of(path)
+  if not path or path == "" then return "" end
+  return (import("native.http_client").version(path))
+end
+
+--- The context of lull.net, which reads the files at every call. That would cost more than a request
+--- on an open connection, so it is asked only when one of them has changed.
+---@param tls lull.TlsOptions
+---@return userdata? context, string? message, string? code
+local function tls_settings(tls)
+  local ca = version_of(tls.ca or os.getenv "SSL_CERT_FILE")
+  local cert, key = version_of(tls.cert), version_of(tls.key)
+  local folders = tls.ca and "" or ":" .. (os.getenv "SSL_CERT_DIR" or "")
+  local name = ca and cert and key and string.pack("s1s1s1z", ca, cert, key, folders)
+  if contexts[name] then return contexts[name] end
+  local context, message, code = import("tls").client(tls)
+  if name then contexts[name] = context end
+  return context, message, code
+end
+
 --- Gives the host's addresses as libcurl takes them.
 ---@param host string
 ---@param seconds number?
@@ -143,7 +170,7 @@ end
 function exchange.run(request)
   local settings, addresses, result, text, code
   if request.url:find "^https" then
-    settings, text, code = import("tls").client(request.tls)
+    settings, text, code = tls_settings(request.tls)
     if not settings then return nil, text, code end
   end
   local seconds = request.connect_timeout

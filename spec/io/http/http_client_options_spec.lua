@@ -172,8 +172,11 @@ describe("HTTPS", function()
     local server <close> = serve(made.server)
     local folder <close> = command.folder()
     command.write_file(folder / "ca", command.read_file(made.ca))
+    lull.sleep(0.06) -- a file that is older than this is not read for every request
     assert(http.get(server.url, { ca = folder / "ca" }))
     command.write_file(folder / "ca", command.read_file(made.untrusted.cert))
+    fails("ECERT", "issuer", http.get(server.url, { ca = folder / "ca" }))
+    lull.sleep(0.06)
     fails("ECERT", "issuer", http.get(server.url, { ca = folder / "ca" }))
   end)
 

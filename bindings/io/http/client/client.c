@@ -4,6 +4,9 @@
 #include "bindings/core/openers.h"
 
 #ifdef LULL_HAVE_CURL
+#include <sys/stat.h>
+#include <time.h>
+
 #include "bindings/core/arguments.h"
 #include "bindings/io/http/client/request.h"
 #include "bindings/io/http/client/streams.h"
@@ -268,7 +271,7 @@ static int client_start(lua_State *L) {
   return 1;
 }
 
-/* URLs and headers */
+/* URLs, files and headers */
 
 typedef struct UrlObject {
   const ObjectType *type;
@@ -305,6 +308,21 @@ static int client_resolve(lua_State *L) {
   return 2;
 }
 
+/* version(path) gives a string that is the same until the file changes; or nothing, if it changed so
+ * lately that the file system's clock might not tell a further change. */
+static int client_version(lua_State *L) {
+  struct stat status;
+  if (stat(argument_text(L, 1), &status) != 0 || !S_ISREG(status.st_mode)) return 0;
+  struct timespec now, changed = status.st_ctim;
+  if (timespec_get(&now, TIME_UTC) == 0) return 0;
+  Nanoseconds age = (now.tv_sec - changed.tv_sec) * SECOND + now.tv_nsec - changed.tv_nsec;
+  if (age < (changed.tv_nsec == 0 ? 2 * SECOND : 50 * MILLISECOND)) return 0;
+  int64_t version[] = {(int64_t)status.st_dev, (int64_t)status.st_ino, status.st_size,
+                       changed.tv_sec, changed.tv_nsec};
+  lua_pushlstring(L, (const char *)version, sizeof version);
+  return 1;
+}
+
 static void ignore_field(lua_State *L, const Field *field, void *context) {
   (void)L, (void)field, (void)context;
 }
@@ -319,7 +337,8 @@ int open_http_client(lua_State *L) {
   static const luaL_Reg functions[] = {{"start", client_start},
                                        {"resolve", client_resolve},
                                        {"fault_in_headers", client_fault_in_headers},
-                                       {"jar", jar_new},
+                                       {"version", client_version},
+{"jar", jar_new},
                                        {NULL, NULL}};
   lua_newtable(L);
   functions_register(L, functions);

@@ -15,6 +15,9 @@
 /* How long one turn of the loop may spend on starting exchanges, and as long on the others. */
 #define TIME_SLICE (2 * MILLISECOND)
 
+/* CURLINFO_CONN_ID, from libcurl 8.2 */
+#define INFO_CONNECTION_ID ((CURLINFO)(CURLINFO_OFF_T + 64))
+
 struct Engine {
   const Curl *curl;
   Loop *loop;
@@ -83,6 +86,7 @@ bool exchange_open(HttpExchange *exchange, Engine *engine) {
 
 void exchange_start(HttpExchange *exchange) {
   exchange->state = EXCHANGE_QUEUED;
+  exchange->starts_over = false;
   list_append(&exchange->engine->queued, &exchange->queue_link);
   request_turn(exchange->engine);
 }
@@ -91,6 +95,20 @@ void exchange_touch(HttpExchange *exchange) {
   if (exchange->engine == NULL || !list_is_empty(&exchange->touch_link)) return;
   list_append(&exchange->engine->touched, &exchange->touch_link);
   request_turn(exchange->engine);
+}
+
+static curl_off_t connection_id(const HttpExchange *exchange) {
+  curl_off_t id = -1;
+  (void)exchange->curl->curl_easy_getinfo(exchange->easy, INFO_CONNECTION_ID, &id);
+  return id;
+}
+
+/* The newest libcurl does not look whether a connection is alive if it has just used it. */
+bool exchange_accept_connection(HttpExchange *exchange) {
+  curl_off_t id = connection_id(exchange);
+  exchange->starts_over = id >= 0 && sockets_is_retired(&exchange->engine->sockets, id);
+  if (!exchange->starts_over) secure_connected(&exchange->secure, exchange->curl, exchange->easy);
+  return !exchange->starts_over;
 }
 
 static void leave_socket(HttpExchange *exchange) {
@@ -136,10 +154,9 @@ static void guard_connection(Engine *engine, const HttpExchange *exchange) {
   (void)engine->curl->curl_easy_getinfo(exchange->easy, CURLINFO_ACTIVESOCKET, &descriptor);
   (void)engine->curl->curl_easy_getinfo(exchange->easy, CURLINFO_HTTP_VERSION, &version);
   if (descriptor == CURL_SOCKET_BAD || version == CURL_HTTP_VERSION_2) return;
-  if (exchange->has_excess || secure_has_unread(&exchange->secure))
-    sockets_retire(descriptor, &exchange->secure);
-  else
-    sockets_keep_idle(&engine->sockets, descriptor, &exchange->secure);
+  Connection connection = {descriptor, connection_id(exchange), exchange->secure};
+  bool is_spoilt = exchange->has_excess || secure_has_unread(&exchange->secure);
+  sockets_keep_idle(&engine->sockets, &connection, is_spoilt);
 }
 
 static HttpExchange *exchange_of(const Engine *engine, CURL *easy) {
@@ -161,6 +178,7 @@ static void advance(Engine *engine, curl_socket_t socket, int events) {
     exchange->lacked_memory = lacked_memory;
     if (result == CURLE_OK) guard_connection(engine, exchange);
     exchange_end(exchange, result);
+    if (exchange->starts_over) exchange_start(exchange);
   }
   if (code == CURLM_OK) return;
   /* With our callbacks only a want of memory fails this call, and it may have lost any socket. */
@@ -309,6 +327,7 @@ static void join_loop(Engine *engine, Loop *loop) {
   engine->loop = loop;
   engine->sockets = (Sockets){.uv = uv, .on_ready = on_sockets_ready};
   list_init(&engine->sockets.ready);
+  list_init(&engine->sockets.retired);
   list_init(&engine->exchanges);
   list_init(&engine->queued);
   list_init(&engine->touched);

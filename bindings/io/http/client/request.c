@@ -207,7 +207,6 @@ static void set_defaults(lua_State *L, Transfer *transfer) {
   SET(CURLOPT_QUICK_EXIT, 1L); /* or cancelling would hold the loop until a name lookup ended */
   SET(CURLOPT_CONNECTTIMEOUT_MS, (long)INT_MAX); /* timeouts are on the loop's clock */
   SET(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-  SET(CURLOPT_BUFFERSIZE, (long)STREAM_CHUNK);
 }
 
 void request_prepare(lua_State *L, Transfer *transfer) {

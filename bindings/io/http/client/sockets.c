@@ -16,7 +16,8 @@ struct Socket {
   Sockets *sockets;
   Watch *watch; /* or NULL */
   void *user;
-  Secure secure; /* while it is idle */
+  Connection connection; /* while it is idle */
+  Link retired_link;
   Link link;     /* in `ready` */
   int descriptor, wanted, occurred;
   int far_end; /* of a replay, which stays open to take the request; otherwise -1 */
@@ -45,13 +46,30 @@ static Socket *find_or_add(Sockets *sockets, int descriptor) {
   if (socket == NULL) return NULL;
   *socket = (Socket){.sockets = sockets, .descriptor = descriptor, .far_end = -1};
   list_init(&socket->link);
+  list_init(&socket->retired_link);
   return socket;
+}
+
+/* libcurl 7.88 takes a connection with bytes to read for a live one. None can be added after the
+ * shutdown. */
+static void end_connection(const Connection *connection) {
+  char waste[16 * 1024];
+  secure_silence(&connection->secure);
+  (void)shutdown(connection->descriptor, SHUT_RDWR);
+  while (recv(connection->descriptor, waste, sizeof waste, MSG_DONTWAIT) > 0) continue;
+}
+
+static void retire(Socket *socket) {
+  socket->is_idle = false;
+  end_connection(&socket->connection);
+  list_remove(&socket->retired_link);
+  list_append(&socket->sockets->retired, &socket->retired_link);
 }
 
 static void on_event(void *owner, int events) {
   Socket *socket = owner;
   if (socket->is_idle && (events & UV_READABLE))
-    sockets_retire(socket->descriptor, &socket->secure);
+    retire(socket);
   socket->occurred |= events & socket->wanted;
   if (socket->occurred == 0 || !list_is_empty(&socket->link)) return;
   list_append(&socket->sockets->ready, &socket->link);
@@ -78,6 +96,7 @@ static void unwatch(Socket *socket) {
 static void forget(Socket *socket) {
   if (socket == NULL) return;
   unwatch(socket);
+  list_remove(&socket->retired_link);
   if (socket->far_end >= 0) close(socket->far_end);
   socket->sockets->by_descriptor[socket->descriptor] = NULL;
   free(socket);
@@ -157,23 +176,19 @@ int sockets_take_ready(Sockets *sockets, int *events) {
   return socket->descriptor;
 }
 
-void sockets_keep_idle(Sockets *sockets, int descriptor, const Secure *secure) {
-  Socket *socket = find_or_add(sockets, descriptor);
-  if (socket != NULL && socket->wanted != 0) return; /* another request has it already */
-  if (socket != NULL) {
-    socket->has_served = socket->is_idle = true;
-    socket->secure = (Secure){.calls = secure->calls, .ssl = secure->ssl};
-  }
-  if (socket == NULL || !await(socket, UV_READABLE)) sockets_retire(descriptor, secure);
+void sockets_keep_idle(Sockets *sockets, const Connection *connection, bool is_spoilt) {
+  Socket *socket = find_or_add(sockets, connection->descriptor);
+  if (socket == NULL) end_connection(connection);
+  if (socket == NULL || socket->wanted != 0) return; /* or another request has it already */
+  socket->has_served = socket->is_idle = true;
+  socket->connection = *connection;
+  if (is_spoilt || !await(socket, UV_READABLE)) retire(socket);
 }
 
-/* Before 8.0, libcurl takes a connection with bytes to read for a live one. None can be added after
- * the shutdown. */
-void sockets_retire(int descriptor, const Secure *secure) {
-  secure_silence(secure);
-  char waste[16 * 1024];
-  (void)shutdown(descriptor, SHUT_RDWR);
-  while (recv(descriptor, waste, sizeof waste, MSG_DONTWAIT) > 0) continue;
+bool sockets_is_retired(const Sockets *sockets, curl_off_t id) {
+  for (Link *link = sockets->retired.next; link != &sockets->retired; link = link->next)
+    if (CONTAINER_OF(link, Socket, retired_link)->connection.id == id) return true;
+  return false;
 }
 
 void sockets_free(Sockets *sockets) {

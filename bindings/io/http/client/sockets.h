@@ -13,7 +13,7 @@ typedef struct Socket Socket;
 typedef struct Sockets {
   uv_loop_t *uv;
   void (*on_ready)(struct Sockets *sockets); /* `ready` has grown */
-  List ready;
+  List ready, retired;
   Socket **by_descriptor;
   size_t capacity;
 } Sockets;
@@ -39,12 +39,19 @@ void *sockets_user(const Sockets *sockets, int descriptor);
 /* Takes the first of `ready`, and gives its descriptor and its CURL_CSELECT bits. */
 int sockets_take_ready(Sockets *sockets, int *events);
 
-/* Says that the connection waits for its next request. If anything comes before that, it is
- * retired: libcurl would take those bytes for the next response. */
-void sockets_keep_idle(Sockets *sockets, int descriptor, const Secure *secure);
+/* A connection that has served a request. */
+typedef struct Connection {
+  int descriptor;
+  curl_off_t id; /* libcurl's, or -1 before 8.2 */
+  Secure secure; /* borrowed */
+} Connection;
 
-/* Ends the connection, so that libcurl finds it dead and does not use it again. */
-void sockets_retire(int descriptor, const Secure *secure);
+/* Says that the connection waits for its next request. If it `is_spoilt`, or if anything comes before
+ * that request, it is retired: libcurl would take those bytes for the next response. A retired
+ * connection is dead, but stays in libcurl's pool until libcurl finds that out. */
+void sockets_keep_idle(Sockets *sockets, const Connection *connection, bool is_spoilt);
+
+bool sockets_is_retired(const Sockets *sockets, curl_off_t id);
 
 /* For when libcurl has closed all that it is going to. */
 void sockets_free(Sockets *sockets);

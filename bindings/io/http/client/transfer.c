@@ -2,7 +2,6 @@
 
 #ifdef LULL_HAVE_CURL
 #include <inttypes.h>
-#include <stdarg.h>
 
 #include "bindings/io/http/client/transfer.h"
 
@@ -17,93 +16,6 @@
 
 /* What a compressed body may have, as it comes, beyond twice its limit. */
 #define MOST_PADDING ((uint64_t)1024 * 1024)
-
-/* CURLE_TOO_LARGE, from libcurl 8.6 */
-#define RESULT_TOO_LARGE 100
-
-/* Failures */
-
-void transfer_fail(Transfer *transfer, const char *code, const char *format, ...) {
-  if (transfer_has_failed(transfer)) return;
-  va_list arguments;
-  va_start(arguments, format);
-  (void)vsnprintf(transfer->reason, sizeof transfer->reason, format, arguments);
-  va_end(arguments);
-  (void)snprintf(transfer->code, sizeof transfer->code, "%s", code);
-  exchange_touch(&transfer->exchange);
-}
-
-void transfer_fail_with(Transfer *transfer, int error) {
-  char reason[CURL_ERROR_SIZE];
-  transfer_fail(transfer, io_error_code(error), "%s", uv_strerror_r(error, reason, sizeof reason));
-}
-
-static void fail_unanswered(Transfer *transfer) {
-  transfer_fail(transfer, "EOF", "the connection ended before a response came");
-}
-
-/* The system's error behind a result, or 0. */
-static int system_error(const HttpExchange *exchange) {
-  CURLcode result = exchange->result;
-  bool is_connecting = result == CURLE_COULDNT_CONNECT;
-  if (!is_connecting && result != CURLE_SEND_ERROR && result != CURLE_RECV_ERROR) return 0;
-  long error = 0;
-  (void)exchange->curl->curl_easy_getinfo(exchange->easy, CURLINFO_OS_ERRNO, &error);
-  if (is_connecting && exchange->socket_error != 0 && exchange->socket_error != UV_EAFNOSUPPORT)
-    return exchange->socket_error;
-  if (error != 0) return uv_translate_sys_error((int)error);
-  if (!is_connecting) return 0;
-  return exchange->socket_error != 0 ? exchange->socket_error : UV_ECONNREFUSED;
-}
-
-static const char *code_of(CURLcode result, const char *message) {
-  switch (result) {
-  case CURLE_COULDNT_RESOLVE_HOST:
-  case CURLE_COULDNT_RESOLVE_PROXY: return "EAI_NONAME";
-  case CURLE_OPERATION_TIMEDOUT: return "ETIMEDOUT";
-  case CURLE_GOT_NOTHING:
-  case CURLE_SEND_FAIL_REWIND:
-  case CURLE_PARTIAL_FILE: return "EOF";
-  case CURLE_PEER_FAILED_VERIFICATION: return IO_ERROR_CERTIFICATE;
-  case CURLE_SSL_CONNECT_ERROR:
-  case CURLE_SSL_CERTPROBLEM:
-  case CURLE_SSL_CACERT_BADFILE: return IO_ERROR_TLS;
-  case CURLE_URL_MALFORMAT: return "EINVAL";
-  case CURLE_OUT_OF_MEMORY: return "ENOMEM";
-  default:
-    if (strstr(message, "unexpected eof") != NULL) return "EOF";
-    return strstr(message, " alert ") != NULL ? IO_ERROR_TLS : "EPROTO";
-  }
-}
-
-/* libcurl has limits of its own on a line of the head, on a trailer and on their number. Before 8.6
- * it calls those a want of memory. */
-static bool is_past_a_limit(const Transfer *transfer) {
-  CURLcode result = transfer->exchange.result;
-  bool blames_memory =
-      result == CURLE_OUT_OF_MEMORY || strstr(transfer->curl_message, "Out of memory") != NULL;
-  return (int)result == RESULT_TOO_LARGE ||
-         (blames_memory && transfer->is_sent && !transfer->exchange.lacked_memory);
-}
-
-static void explain_result(Transfer *transfer) {
-  const HttpExchange *exchange = &transfer->exchange;
-  const char *message = transfer->curl_message;
-  int error = system_error(exchange);
-  if (exchange->result == CURLE_OK) { /* for a head that is cut short at the end of a line */
-    fail_unanswered(transfer);
-  } else if (is_past_a_limit(transfer)) {
-    transfer_fail(transfer, "EMSGSIZE", "the headers are too many, or one is too long");
-  } else if (strstr(message, "Unsupported proxy") != NULL) { /* it quotes the password */
-    transfer_fail(transfer, "EINVAL", "the proxy's URL is malformed, or of an unknown kind");
-  } else if (error != 0) {
-    transfer_fail_with(transfer, error);
-  } else {
-    if (*message == '\0' || exchange->result == CURLE_OUT_OF_MEMORY)
-      message = exchange->curl->curl_easy_strerror(exchange->result);
-    transfer_fail(transfer, code_of(exchange->result, message), "%s", message);
-  }
-}
 
 /* The head */
 
@@ -189,14 +101,24 @@ bool transfer_check_size(Transfer *transfer, uint64_t size) {
   return size <= limit;
 }
 
+static bool is_full(const Download *download) {
+  return !download->keeps_all && download->input.size >= MOST_UNREAD;
+}
+
+static void keep_body(Transfer *transfer, Span text) {
+  Download *download = &transfer->download;
+  uint64_t least = download->received += text.size; /* that the body is taken to have */
+  if (!download->keeps_all) least = least > MOST_PADDING ? (least - MOST_PADDING) / 2 : 0;
+  if (transfer_check_size(transfer, least)) keep(transfer, &download->input, text);
+  if (!download->keeps_all || transfer_is_answered(transfer)) exchange_touch(&transfer->exchange);
+}
+
+/* It never pauses: libcurl 7.88 then loses the end of some chunked bodies. So the input can grow by
+ * the hundred buffers of 16 KiB that libcurl reads at most before `regulate` has its turn. */
 static size_t on_body(char *data, size_t one, size_t size, void *context) {
   (void)one;
   Transfer *transfer = context;
-  Download *download = &transfer->download;
-  uint64_t least = download->received += size; /* that the body is taken to have */
-  if (!download->keeps_all) least = least > MOST_PADDING ? (least - MOST_PADDING) / 2 : 0;
-  if (transfer_check_size(transfer, least)) keep(transfer, &download->input, (Span){data, size});
-  if (!download->keeps_all || transfer_is_answered(transfer)) exchange_touch(&transfer->exchange);
+  keep_body(transfer, (Span){data, size});
   return transfer_has_failed(transfer) ? CURL_WRITEFUNC_ERROR : size;
 }
 
@@ -241,12 +163,12 @@ static int on_connected(void *context, char *peer, char *self, int peer_port, in
   Transfer *transfer = context;
   HttpExchange *exchange = &transfer->exchange;
   if (exchange->saves_unread && exchange->unread.size > 0) return CURL_PREREQFUNC_ABORT;
+  if (!exchange_accept_connection(exchange)) return CURL_PREREQFUNC_ABORT;
   if (transfer->is_sent && !transfer->is_repeatable) {
-    fail_unanswered(transfer);
+    transfer_fail_unanswered(transfer);
     return CURL_PREREQFUNC_ABORT;
   }
   transfer->is_sent = true;
-  secure_connected(&exchange->secure, exchange->curl, exchange->easy);
   if (transfer->upload.is_used) exchange_touch(exchange);
   return CURL_PREREQFUNC_OK;
 }
@@ -262,7 +184,7 @@ static bool replay_answer(Transfer *transfer) {
   if (transfer->has_head && download->length != UNKNOWN_LENGTH) {
     uint64_t missing = download->length - download->received;
     if (missing <= exchange->unread.size)
-      (void)on_body(exchange->unread.data, 1, missing, transfer);
+      keep_body(transfer, (Span){exchange->unread.data, missing});
   }
   if (transfer->fields.size > 0) return false;
   __typeof__(curl_easy_setopt) *set = exchange->curl->curl_easy_setopt;
@@ -285,18 +207,19 @@ static void conclude(Transfer *transfer) {
   if (result != CURLE_OK && !transfer_has_failed(transfer) && replay_answer(transfer)) return;
   if (transfer->needs_lookup && transfer->is_sent && !transfer->is_repeatable) {
     transfer->needs_lookup = false;
-    fail_unanswered(transfer);
+    transfer_fail_unanswered(transfer);
   }
   bool is_whole = transfer->has_head && (result == CURLE_OK || transfer_is_answered(transfer));
-  if (!is_whole) explain_result(transfer);
+  if (!is_whole) transfer_explain_result(transfer);
   transfer->is_over = true;
 }
 
+/* Holds the server back while the body is unread, and lets an upload go on once it has more. */
 static void regulate(Transfer *transfer) {
   HttpExchange *exchange = &transfer->exchange;
   const Download *download = &transfer->download;
   const Upload *upload = &transfer->upload;
-  int paused = !download->keeps_all && download->input.size >= MOST_UNREAD ? CURLPAUSE_RECV : 0;
+  int paused = is_full(download) ? CURLPAUSE_RECV : 0;
   if (!upload->is_finished && upload_available(upload) == 0)
     paused |= transfer->paused & CURLPAUSE_SEND;
   if (paused == transfer->paused) return;

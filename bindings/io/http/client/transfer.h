@@ -85,6 +85,11 @@ void transfer_fail(Transfer *transfer, const char *code, const char *format, ...
 /* The same, for a libuv error. */
 void transfer_fail_with(Transfer *transfer, int error);
 
+void transfer_fail_unanswered(Transfer *transfer);
+
+/* Fails with what libcurl's result means. */
+void transfer_explain_result(Transfer *transfer);
+
 /* Drops the connection now, if the transfer is not over. It fails unless it was answered. */
 void transfer_stop(Transfer *transfer);
 
