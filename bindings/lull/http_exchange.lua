@@ -183,7 +183,8 @@ function exchange.run(request)
     end
   end
   if result then
-    return result --[[@as table]], text
+    return result, --[[@as table]]
+      text
   end
   return nil, urls.shown(request.url) .. ": " .. text, code
 end

@@ -49,10 +49,14 @@ print(("small request: %.1f us of processor"):format((os.clock() - began) / REQU
 measure_streaming("download", function()
   local options = { stream = true, query = { pieces = MEBIBYTES * 16 } }
   local response <close> = assert(http.get(url, options))
-  local body, size = response.body --[[@as lull.Stream]], 0
-  for data in function()
-    return body:read()
-  end do
+  local body, size =
+    response.body, --[[@as lull.Stream]]
+    0
+  for data in
+    function()
+      return body:read()
+    end
+  do
     size = size + #data
   end
   assert(size == MEBIBYTES << 20)

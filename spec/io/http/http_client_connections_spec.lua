@@ -81,14 +81,15 @@ listener = socket.create_server(("127.0.0.1", 0))
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain(sys.argv[2], sys.argv[3])
 print(listener.getsockname()[1], flush=True)
-while True:
+for rest in 10 * [b"Content-Length: 2\r\n\r\nno", b"\r\nno",
+                  b"Transfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n"]:
     peer = listener.accept()[0]
     peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with context.wrap_socket(peer, server_side=True) if sys.argv[1] == "https" else peer as peer:
         left = 300000
         while left > 0:
             left -= len(peer.recv(65536))
-        peer.sendall(b"HTTP/1.1 413 No\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno")
+        peer.sendall(b"HTTP/1.1 413 No\r\nConnection: close\r\n" + rest)
 ]]
       local words = { "python3", "-c", script, scheme, made.server.cert, made.server.key }
       local python <close> = assert(process.spawn(words, { stdout = "pipe" }))
@@ -179,7 +180,7 @@ describe("the HTTP client", function()
     end
     local server <close> = web.recorder()
     fails("EMSGSIZE", "request's", http.get(server.url, { headers = { a = ("x"):rep(2 << 20) } }))
-    fails("EMSGSIZE", "request's", http.get(server.url .. "/" .. ("x"):rep(2 << 20)))
+    fails("EMSGSIZE", "request's", http.get(server.url .. "/" .. ("x"):rep(1000001)))
   end)
 
   it("shows no secret of a URL", function()

@@ -308,8 +308,8 @@ static int client_resolve(lua_State *L) {
   return 2;
 }
 
-/* version(path) gives a string that is the same until the file changes; or nothing, if it changed so
- * lately that the file system's clock might not tell a further change. */
+/* version(path) gives a string that is the same until the file changes; or nothing, if it changed
+ * so lately that the file system's clock might not tell a further change. */
 static int client_version(lua_State *L) {
   struct stat status;
   if (stat(argument_text(L, 1), &status) != 0 || !S_ISREG(status.st_mode)) return 0;
@@ -338,7 +338,7 @@ int open_http_client(lua_State *L) {
                                        {"resolve", client_resolve},
                                        {"fault_in_headers", client_fault_in_headers},
                                        {"version", client_version},
-{"jar", jar_new},
+                                       {"jar", jar_new},
                                        {NULL, NULL}};
   lua_newtable(L);
   functions_register(L, functions);

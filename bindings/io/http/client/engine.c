@@ -42,19 +42,9 @@ static curl_socket_t on_socket_wanted(void *context, curlsocktype purpose,
                                       struct curl_sockaddr *address) {
   (void)purpose;
   HttpExchange *exchange = context;
-  Sockets *sockets = &exchange->engine->sockets;
-  bool replays = exchange->unread.size > 0;
-  if (replays && exchange->saves_unread) return CURL_SOCKET_BAD; /* libcurl is trying again */
-  int result =
-      replays ? sockets_open_replay(sockets, &exchange->unread) : sockets_open(sockets, address);
+  int result = sockets_open(&exchange->engine->sockets, address);
   if (result < 0) exchange->socket_error = result;
   return result < 0 ? CURL_SOCKET_BAD : result;
-}
-
-static int on_socket_made(void *context, curl_socket_t descriptor, curlsocktype purpose) {
-  (void)descriptor, (void)purpose;
-  return ((HttpExchange *)context)->unread.size > 0 ? CURL_SOCKOPT_ALREADY_CONNECTED
-                                                    : CURL_SOCKOPT_OK;
 }
 
 static int on_socket_done(void *context, curl_socket_t descriptor) {
@@ -78,8 +68,6 @@ bool exchange_open(HttpExchange *exchange, Engine *engine) {
   return set(easy, CURLOPT_PRIVATE, exchange) == CURLE_OK &&
          set(easy, CURLOPT_OPENSOCKETFUNCTION, on_socket_wanted) == CURLE_OK &&
          set(easy, CURLOPT_OPENSOCKETDATA, exchange) == CURLE_OK &&
-         set(easy, CURLOPT_SOCKOPTFUNCTION, on_socket_made) == CURLE_OK &&
-         set(easy, CURLOPT_SOCKOPTDATA, exchange) == CURLE_OK &&
          set(easy, CURLOPT_CLOSESOCKETFUNCTION, on_socket_done) == CURLE_OK &&
          set(easy, CURLOPT_CLOSESOCKETDATA, engine) == CURLE_OK;
 }
@@ -95,6 +83,12 @@ void exchange_touch(HttpExchange *exchange) {
   if (exchange->engine == NULL || !list_is_empty(&exchange->touch_link)) return;
   list_append(&exchange->engine->touched, &exchange->touch_link);
   request_turn(exchange->engine);
+}
+
+bool exchange_is_http2(const HttpExchange *exchange) {
+  long version = 0;
+  (void)exchange->curl->curl_easy_getinfo(exchange->easy, CURLINFO_HTTP_VERSION, &version);
+  return version == CURL_HTTP_VERSION_2;
 }
 
 static curl_off_t connection_id(const HttpExchange *exchange) {
@@ -150,10 +144,8 @@ void exchange_close(HttpExchange *exchange) {
 /* In HTTP/2 a server may speak at any time, and no response can be taken for another. */
 static void guard_connection(Engine *engine, const HttpExchange *exchange) {
   curl_socket_t descriptor = CURL_SOCKET_BAD;
-  long version = 0;
   (void)engine->curl->curl_easy_getinfo(exchange->easy, CURLINFO_ACTIVESOCKET, &descriptor);
-  (void)engine->curl->curl_easy_getinfo(exchange->easy, CURLINFO_HTTP_VERSION, &version);
-  if (descriptor == CURL_SOCKET_BAD || version == CURL_HTTP_VERSION_2) return;
+  if (descriptor == CURL_SOCKET_BAD || exchange_is_http2(exchange)) return;
   Connection connection = {descriptor, connection_id(exchange), exchange->secure};
   bool is_spoilt = exchange->has_excess || secure_has_unread(&exchange->secure);
   sockets_keep_idle(&engine->sockets, &connection, is_spoilt);

@@ -30,7 +30,7 @@ typedef struct HttpExchange {
   int socket_error;   /* why no socket could be made */
   int descriptor;     /* the last that libcurl asked to have watched for it, or -1 */
   Secure secure;
-  bool has_excess; /* more came than the response, so the connection is not to be used again */
+  bool has_excess;  /* more came than the response, so the connection is not to be used again */
   bool starts_over; /* it was given a retired connection */
   bool saves_unread;
   Bytes unread; /* with `saves_unread`, what had come on its connection when libcurl closed that */
@@ -42,13 +42,14 @@ Engine *engine_of(lua_State *L, Loop *loop, int *error);
 /* Gives the exchange an easy handle, for the caller to set up. False if memory ran out. */
 bool exchange_open(HttpExchange *exchange, Engine *engine);
 
-/* Begins the exchange, or begins it again, after the loop's next poll. If it has `unread` bytes, it
- * makes no connection, and they are all that it receives. */
+/* Begins the exchange after the loop's next poll. */
 void exchange_start(HttpExchange *exchange);
 
 /* For CURLOPT_PREREQFUNCTION, which must abort if this gives false: the connection is dead, and the
  * exchange will begin again by itself. */
 bool exchange_accept_connection(HttpExchange *exchange);
+
+bool exchange_is_http2(const HttpExchange *exchange);
 
 /* Has `attend` called soon. libcurl's callbacks may use it. */
 void exchange_touch(HttpExchange *exchange);

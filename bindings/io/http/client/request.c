@@ -122,8 +122,8 @@ static void set_method(lua_State *L, Transfer *transfer) {
   } else if (lua_toboolean(L, REQUEST_BODY)) {
     set_upload(L, transfer);
   }
-  transfer->exchange.saves_unread =
-      lua_isnil(L, REQUEST_TLS) && (transfer->upload.is_used || body.size > SMALL_BODY);
+  transfer->has_large_body = transfer->upload.is_used || body.size > SMALL_BODY;
+  transfer->exchange.saves_unread = transfer->has_large_body && lua_isnil(L, REQUEST_TLS);
 }
 
 /* The way to the server */

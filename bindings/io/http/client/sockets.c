@@ -6,7 +6,7 @@
 
 #include "bindings/io/http/client/sockets.h"
 
-/* The most that is saved of what was not read. It fits the buffer of a socket pair. */
+/* The most that is saved of what was not read. */
 #define MOST_UNREAD ((size_t)128 * 1024)
 
 /* libcurl 7.88 closes a socket that never connected without its callback. So a watch outlasts
@@ -18,9 +18,8 @@ struct Socket {
   void *user;
   Connection connection; /* while it is idle */
   Link retired_link;
-  Link link;     /* in `ready` */
+  Link link; /* in `ready` */
   int descriptor, wanted, occurred;
-  int far_end; /* of a replay, which stays open to take the request; otherwise -1 */
   bool has_served, is_idle;
 };
 
@@ -44,7 +43,7 @@ static Socket *find_or_add(Sockets *sockets, int descriptor) {
   if (socket != NULL || !make_room(sockets, (size_t)descriptor)) return socket;
   socket = sockets->by_descriptor[descriptor] = malloc(sizeof *socket);
   if (socket == NULL) return NULL;
-  *socket = (Socket){.sockets = sockets, .descriptor = descriptor, .far_end = -1};
+  *socket = (Socket){.sockets = sockets, .descriptor = descriptor};
   list_init(&socket->link);
   list_init(&socket->retired_link);
   return socket;
@@ -68,8 +67,7 @@ static void retire(Socket *socket) {
 
 static void on_event(void *owner, int events) {
   Socket *socket = owner;
-  if (socket->is_idle && (events & UV_READABLE))
-    retire(socket);
+  if (socket->is_idle && (events & UV_READABLE)) retire(socket);
   socket->occurred |= events & socket->wanted;
   if (socket->occurred == 0 || !list_is_empty(&socket->link)) return;
   list_append(&socket->sockets->ready, &socket->link);
@@ -97,7 +95,6 @@ static void forget(Socket *socket) {
   if (socket == NULL) return;
   unwatch(socket);
   list_remove(&socket->retired_link);
-  if (socket->far_end >= 0) close(socket->far_end);
   socket->sockets->by_descriptor[socket->descriptor] = NULL;
   free(socket);
 }
@@ -113,22 +110,6 @@ int sockets_open(Sockets *sockets, const struct curl_sockaddr *address) {
   if (await(earlier, earlier->wanted)) return descriptor;
   close(descriptor);
   return UV_ENOMEM;
-}
-
-int sockets_open_replay(Sockets *sockets, const Bytes *text) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) return -errno;
-  forget(find(sockets, ends[0]));
-  Socket *socket = find_or_add(sockets, ends[0]);
-  if (socket != NULL && send(ends[1], text->data, text->size, MSG_NOSIGNAL) >= 0 &&
-      shutdown(ends[1], SHUT_WR) == 0) {
-    socket->far_end = ends[1];
-    return ends[0];
-  }
-  int error = -errno;
-  close(ends[0]);
-  close(ends[1]);
-  return error;
 }
 
 void sockets_close(Sockets *sockets, int descriptor, Bytes *unread) {

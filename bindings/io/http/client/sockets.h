@@ -18,11 +18,8 @@ typedef struct Sockets {
   size_t capacity;
 } Sockets;
 
-/* For CURLOPT_OPENSOCKETFUNCTION. These give a descriptor, or a libuv error. */
+/* For CURLOPT_OPENSOCKETFUNCTION. Gives a descriptor, or a libuv error. */
 int sockets_open(Sockets *sockets, const struct curl_sockaddr *address);
-
-/* The socket is connected already, to a peer that has sent `text` and nothing more. */
-int sockets_open_replay(Sockets *sockets, const Bytes *text);
 
 /* For CURLOPT_CLOSESOCKETFUNCTION. Unless `unread` is NULL, it gets the start of what had come and
  * was not read. */
@@ -46,9 +43,9 @@ typedef struct Connection {
   Secure secure; /* borrowed */
 } Connection;
 
-/* Says that the connection waits for its next request. If it `is_spoilt`, or if anything comes before
- * that request, it is retired: libcurl would take those bytes for the next response. A retired
- * connection is dead, but stays in libcurl's pool until libcurl finds that out. */
+/* Says that the connection waits for its next request. If it `is_spoilt`, or if anything comes
+ * before that request, it is retired: libcurl would take those bytes for the next response. A
+ * retired connection is dead, but stays in libcurl's pool until libcurl finds that out. */
 void sockets_keep_idle(Sockets *sockets, const Connection *connection, bool is_spoilt);
 
 bool sockets_is_retired(const Sockets *sockets, curl_off_t id);

@@ -3,6 +3,7 @@
 #ifdef LULL_HAVE_CURL
 #include <inttypes.h>
 
+#include "bindings/io/http/client/leftover.h"
 #include "bindings/io/http/client/transfer.h"
 
 /* Of all the heads of one response, with its trailers. */
@@ -34,22 +35,23 @@ static int on_log(CURL *easy, curl_infotype type, char *text, size_t size, void 
   return 0;
 }
 
-static uint64_t declared_length(const Transfer *transfer) {
+static uint64_t declared_length(Transfer *transfer) {
   if (transfer->omits_body || transfer->status == 204 || transfer->status == 304) return 0;
   uint64_t length = UNKNOWN_LENGTH;
   Span lines = {transfer->fields.data, transfer->fields.size};
   for (Field field; fields_next(&lines, &field);) {
-    if (span_is(field.name, "transfer-encoding")) return UNKNOWN_LENGTH;
+    if (span_is(field.name, "transfer-encoding")) transfer->download.is_chunked = true;
     if (span_is(field.name, "content-length") && field.value.size > 0)
       length = strtoull(field.value.data, NULL, 10);
   }
-  return length;
+  return transfer->download.is_chunked ? UNKNOWN_LENGTH : length;
 }
 
 static void end_head(Transfer *transfer) {
   HttpExchange *exchange = &transfer->exchange;
   const Curl *curl = exchange->curl;
-  (void)curl->curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &transfer->status);
+  if (exchange->state == EXCHANGE_RUNNING)
+    (void)curl->curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &transfer->status);
   if (transfer->status < 200 && transfer->status != 101) {
     bytes_clear(&transfer->fields);
     return;
@@ -162,7 +164,7 @@ static int on_connected(void *context, char *peer, char *self, int peer_port, in
   (void)peer, (void)self, (void)peer_port, (void)own_port;
   Transfer *transfer = context;
   HttpExchange *exchange = &transfer->exchange;
-  if (exchange->saves_unread && exchange->unread.size > 0) return CURL_PREREQFUNC_ABORT;
+  if (exchange->unread.size > 0) return CURL_PREREQFUNC_ABORT;
   if (!exchange_accept_connection(exchange)) return CURL_PREREQFUNC_ABORT;
   if (transfer->is_sent && !transfer->is_repeatable) {
     transfer_fail_unanswered(transfer);
@@ -173,38 +175,43 @@ static int on_connected(void *context, char *peer, char *self, int peer_port, in
   return CURL_PREREQFUNC_OK;
 }
 
-/* A server that refuses an upload answers and hangs up, and libcurl gives up at the write that then
- * fails. Has it read the answer after all, from what was left in the socket. Returns whether the
- * exchange has begun again for that. With TLS, secure.c sees to it. */
-static bool replay_answer(Transfer *transfer) {
-  HttpExchange *exchange = &transfer->exchange;
-  Download *download = &transfer->download;
-  if (!exchange->saves_unread || exchange->unread.size == 0) return false;
-  exchange->saves_unread = false;
-  if (transfer->has_head && download->length != UNKNOWN_LENGTH) {
-    uint64_t missing = download->length - download->received;
-    if (missing <= exchange->unread.size)
-      keep_body(transfer, (Span){exchange->unread.data, missing});
+static void take_leftover(Transfer *transfer, Span text) {
+  Leftover leftover = {0};
+  if (leftover_parse(&leftover, text)) {
+    transfer->status = leftover.status;
+    while (leftover.head.size > 0 && !transfer->has_head) {
+      Span line = span_take(&leftover.head, '\n');
+      read_header_line(transfer, (Span){line.data, line.size + 1});
+    }
+    transfer->download.length = leftover.body.size;
+    keep_body(transfer, (Span){leftover.body.data, leftover.body.size});
   }
-  if (transfer->fields.size > 0) return false;
-  __typeof__(curl_easy_setopt) *set = exchange->curl->curl_easy_setopt;
-  if (set(exchange->easy, CURLOPT_HTTPGET, 1L) != CURLE_OK ||
-      set(exchange->easy, CURLOPT_HTTPHEADER, (struct curl_slist *)NULL) != CURLE_OK ||
-      set(exchange->easy, CURLOPT_UNIX_SOCKET_PATH, "/dev/null") != CURLE_OK || /* no lookup */
-      set(exchange->easy, CURLOPT_PROXY, "") != CURLE_OK ||
-      set(exchange->easy, CURLOPT_FORBID_REUSE, 1L) != CURLE_OK)
-    return false;
-  transfer->is_repeatable = true;
-  transfer->paused = 0;
-  exchange_start(exchange);
-  return true;
+  bytes_clear(&leftover.body);
+}
+
+/* A server that refuses an upload answers and hangs up, which resets the connection. libcurl gives
+ * up at a write that then fails, so the answer, or the rest of it, is taken from what was left in
+ * the socket. With TLS, secure.c sees to that. An answer without a length ends at the reset. */
+static void rescue_answer(Transfer *transfer) {
+  const HttpExchange *exchange = &transfer->exchange;
+  Download *download = &transfer->download;
+  Span unread = {exchange->unread.data, exchange->unread.size};
+  bool is_reset = exchange->result == CURLE_SEND_ERROR || exchange->result == CURLE_RECV_ERROR;
+  if (transfer->fields.size == 0 && unread.size > 0) take_leftover(transfer, unread);
+  if (!transfer->has_head || transfer_is_answered(transfer) || download->is_chunked) return;
+  uint64_t missing = download->length - download->received;
+  keep_body(transfer, (Span){unread.data, missing < unread.size ? missing : unread.size});
+  if (download->length == UNKNOWN_LENGTH && is_reset && transfer->status >= 400 &&
+      !exchange_is_http2(exchange))
+    download->length = download->received;
 }
 
 /* The course of a transfer */
 
 static void conclude(Transfer *transfer) {
   CURLcode result = transfer->exchange.result;
-  if (result != CURLE_OK && !transfer_has_failed(transfer) && replay_answer(transfer)) return;
+  if (result != CURLE_OK && transfer->has_large_body && !transfer_has_failed(transfer))
+    rescue_answer(transfer);
   if (transfer->needs_lookup && transfer->is_sent && !transfer->is_repeatable) {
     transfer->needs_lookup = false;
     transfer_fail_unanswered(transfer);

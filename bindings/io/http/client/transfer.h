@@ -33,6 +33,7 @@ typedef struct Download {
   Decoder decoder;
   uint64_t length, received; /* of the bytes as they come */
   uint64_t limit, decoded;
+  bool is_chunked;
   bool keeps_all; /* the server is never held back, and nobody is woken before the end */
   int steps;      /* of decoding, since the loop last had a turn */
 } Download;
@@ -46,11 +47,12 @@ typedef struct Transfer {
   struct curl_slist *request_fields, *addresses;
   Jar *jar;
   Upload upload;
-  bool omits_body;    /* the method is HEAD */
-  bool is_repeatable; /* it may be sent again if a reused connection ends unanswered */
-  bool is_sent;       /* a connection was open, and the request began to go out */
-  bool needs_lookup;  /* it ended because the host's addresses are not known */
-  int paused;         /* CURLPAUSE bits */
+  bool omits_body;     /* the method is HEAD */
+  bool has_large_body; /* so an answer may come while that is being sent */
+  bool is_repeatable;  /* it may be sent again if a reused connection ends unanswered */
+  bool is_sent;        /* a connection was open, and the request began to go out */
+  bool needs_lookup;   /* it ended because the host's addresses are not known */
+  int paused;          /* CURLPAUSE bits */
 
   long status;
   bool has_head;

@@ -46,6 +46,7 @@ static const char *code_of(CURLcode result, const char *message) {
   case CURLE_COULDNT_RESOLVE_PROXY: return "EAI_NONAME";
   case CURLE_OPERATION_TIMEDOUT: return "ETIMEDOUT";
   case CURLE_GOT_NOTHING:
+  case CURLE_ABORTED_BY_CALLBACK: /* in place of sending the request again */
   case CURLE_SEND_FAIL_REWIND:
   case CURLE_PARTIAL_FILE: return "EOF";
   case CURLE_PEER_FAILED_VERIFICATION: return IO_ERROR_CERTIFICATE;
