@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <search.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,7 +25,8 @@ typedef struct DatabaseFile {
   int holder;
   bool is_writable;       /* `holder` is */
   struct flock read_lock; /* the last that was taken; F_UNLCK once all are dropped */
-  char database[];        /* the path of a journal's database; else empty */
+  atomic_bool is_locked;
+  char database[]; /* the path of a journal's database; else empty */
 } DatabaseFile;
 
 /* Taking a file lock needs only the read side: SQLite takes one at a time on each file. */
@@ -184,6 +186,8 @@ static int lock_file(int descriptor, int command, struct flock *lock) {
   int result = file != NULL && file->holder >= 0 ? lock_by_holder(file, command, lock)
                                                  : fcntl(descriptor, command, lock);
   int error = errno;
+  if (file != NULL && result == 0 && command != F_GETLK)
+    atomic_store(&file->is_locked, lock->l_type != F_UNLCK || lock->l_len != 0);
   pthread_rwlock_unlock(&guard);
   errno = error;
   return result;
@@ -202,11 +206,12 @@ int database_file_control(int descriptor, int command, ...) {
 
 /* Questions. */
 
-bool database_file_is_open(const struct stat *status) {
+bool database_file_is_in_use(const struct stat *status) {
   pthread_rwlock_rdlock(&guard);
-  bool is_open = find(status) != NULL;
+  const DatabaseFile *file = find(status);
+  bool is_in_use = file != NULL && (file->database[0] != '\0' || atomic_load(&file->is_locked));
   pthread_rwlock_unlock(&guard);
-  return is_open;
+  return is_in_use;
 }
 
 bool database_file_is_needed_journal(const struct stat *status) {

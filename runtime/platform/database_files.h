@@ -19,9 +19,9 @@ int database_file_control(int descriptor, int command, ...);
  * the last, which comes from trying again for reading only. */
 int database_file_take_error(void);
 
-/* Whether the file with this status is an open database, or a journal of one. The -wal and -shm
- * files count as journals. */
-bool database_file_is_open(const struct stat *status);
+/* Whether the file with this status is an open journal, or a database that is locked, as one in WAL
+ * mode always is. The -wal and -shm files count as journals. */
+bool database_file_is_in_use(const struct stat *status);
 
 /* Whether it is an open journal whose database has not been removed. */
 bool database_file_is_needed_journal(const struct stat *status);

@@ -84,7 +84,7 @@ int file_replace(FileWork *work) {
   if (error != 0) return error;
   if (target.kind == TARGET_ABSENT) return replace_target(work, &target);
   if (target.kind != TARGET_FILE) return file_write_to_stream(work);
-  if (database_file_is_open(&target.status)) return FILE_ERROR_DATABASE;
+  if (database_file_is_in_use(&target.status)) return FILE_ERROR_DATABASE;
   /* A rename asks only the folder, and would replace a file that is read-only. */
   if (faccessat(AT_FDCWD, target.path, W_OK, AT_EACCESS) < 0) return -errno;
   error = file_is_mount_point(target.path) ? -EBUSY : replace_target(work, &target);

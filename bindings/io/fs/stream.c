@@ -55,7 +55,7 @@ static void perform(Operation *operation) {
   } else if (file->state == FILE_CLOSING) {
     close(file->descriptor);
     file->descriptor = -1;
-  } else if (database_file_is_open(&file->status)) {
+  } else if (database_file_is_in_use(&file->status)) {
     file->error = FILE_ERROR_DATABASE;
   } else {
     file->error = file_write_all(file->descriptor, file->buffer, file->size);

@@ -30,7 +30,7 @@ void file_work_clear(FileWork *work) {
 static int open_path(const char *path, int flags) {
   struct stat status;
   if ((flags & (O_TRUNC | O_EXCL)) == O_TRUNC && stat(path, &status) == 0 &&
-      database_file_is_open(&status))
+      database_file_is_in_use(&status))
     return FILE_ERROR_DATABASE;
   int descriptor = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
   return descriptor < 0 ? -errno : descriptor;
@@ -177,13 +177,13 @@ int file_remove(FileWork *work) {
   return outcome(remove(work->path));
 }
 
-static bool names_open_database(const char *path) {
+static bool names_database_in_use(const char *path) {
   struct stat status;
-  return lstat(path, &status) == 0 && database_file_is_open(&status);
+  return lstat(path, &status) == 0 && database_file_is_in_use(&status);
 }
 
 int file_rename(FileWork *work) {
-  if (names_open_database(work->path) || names_open_database(work->data))
+  if (names_database_in_use(work->path) || names_database_in_use(work->data))
     return FILE_ERROR_DATABASE;
   return outcome(rename(work->path, work->data));
 }

@@ -91,7 +91,7 @@ static int open_and_write(FileWork *work, int flags, FileOperation *writer) {
   work->flags = O_WRONLY | flags;
   int error = file_open(work);
   if (error != 0 || !S_ISREG(work->status.st_mode)) return error;
-  if (database_file_is_open(&work->status)) return FILE_ERROR_DATABASE;
+  if (database_file_is_in_use(&work->status)) return FILE_ERROR_DATABASE;
   error = write_alone(work, writer);
   int closing = file_close(work);
   return error != 0 ? error : closing;
