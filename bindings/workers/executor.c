@@ -17,7 +17,7 @@
 #define UNTIDY_KILOBYTES 4096
 #define MOST_SEARCHED_FRAMES 1000
 
-static const char frames_key = 0, error_key = 0;
+static const char executor_key = 0, frames_key = 0, error_key = 0;
 
 static bool is_in_call_of(lua_State *L, int function) {
   lua_Debug frame;
@@ -72,6 +72,8 @@ static void unlock_files_from(lua_State *L, const char *opener) {
 
 static int prepare_state(lua_State *L) {
   Executor *executor = lua_touserdata(L, 1);
+  lua_pushvalue(L, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &executor_key);
   luaL_openlibs(L);
   executor->loop = loop_create_for_worker(L);
   luaL_requiref(L, "lull", luaopen_lull, false);
@@ -109,7 +111,9 @@ void executor_close(Executor *executor) {
 
 /* The error is kept too, since stopping the job during its cleanup would replace it. */
 static int record_error(lua_State *L) {
-  Executor *executor = lua_touserdata(L, lua_upvalueindex(1));
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &executor_key);
+  Executor *executor = lua_touserdata(L, -1);
+  lua_pop(L, 1);
   if (executor->is_stopping) return 1;
   traceback_push_frames(L, L, 1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &frames_key);
@@ -177,8 +181,7 @@ static void reply_when_stopped(lua_State *L, const Call *call) {
 static int serve(lua_State *L) {
   Call *call = lua_touserdata(L, 1);
   call->executor->has_raised = false;
-  lua_pushlightuserdata(L, call->executor);
-  lua_pushcclosure(L, record_error, 1);
+  lua_pushcfunction(L, record_error);
   int handler = lua_gettop(L);
   lua_pushcfunction(L, call_job);
   lua_pushlightuserdata(L, call);
@@ -189,6 +192,7 @@ static int serve(lua_State *L) {
     reply_with_results(L, call, handler);
   else
     reply_with_error(L, call, status);
+  if (!call->executor->has_raised) return 0;
   lua_pushnil(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &error_key);
   return 0;

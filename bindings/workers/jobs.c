@@ -35,12 +35,22 @@ static const OperationKind process_job;
 
 static JobEnding ending_of(const LuaJob *job) { return (JobEnding)job->message.data[0]; }
 
+static _Noreturn void raise_start_failure(lua_State *L, const LuaJob *job) {
+  int error = job->job.error;
+  const char *reason = error == ENOENT   ? "neither lull nor lua5.4 is on the PATH"
+                       : error == ENOMEM ? "not enough memory"
+                                         : strerror(error);
+  error_object_push(L, "worker", "cannot start a worker %s: %s",
+                    job->job.operation.kind == &process_job ? "process" : "thread", reason);
+  lua_pushstring(L, strerrorname_np(error));
+  lua_setfield(L, -2, "code");
+  lua_error(L);
+  __builtin_unreachable();
+}
+
 /* Pushes the values of the reply and returns their count, or raises why there is none. */
 static int open_reply(lua_State *L, LuaJob *job) {
-  if (job->job.error != 0)
-    error_object_raise(L, "worker", "cannot start a worker %s: %s",
-                       job->job.operation.kind == &process_job ? "process" : "thread",
-                       strerror(job->job.error));
+  if (job->job.error != 0) raise_start_failure(L, job);
   if (job->has_failed)
     error_object_raise(L, "worker", "%s",
                        job->fault != NULL ? job->fault : "not enough memory for a worker");

@@ -90,12 +90,8 @@ static void run_job(Worker *worker, Job *pooled) {
    */
   if (error == EPIPE || error == ECONNRESET) {
     if (self->pid != 0) end_process(self);
-    error = start_process(self);
-    if (error != 0) {
-      job_fail(job, "cannot start a worker process: %s",
-               error == ENOENT ? "neither lull nor lua5.4 is on the PATH" : strerror(error));
-      return;
-    }
+    pooled->error = start_process(self);
+    if (pooled->error != 0) return;
     error = exchange(self, job);
   }
   if (error == 0) return;

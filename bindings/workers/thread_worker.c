@@ -67,7 +67,7 @@ static void run_job(Worker *worker, Job *pooled) {
   LuaJob *job = (LuaJob *)pooled;
   ThreadWorker *self = (ThreadWorker *)worker;
   if (self->executor.L == NULL && !begin_work(self))
-    job_fail(job, "cannot start a worker thread: not enough memory");
+    pooled->error = ENOMEM;
   else if (self->must_stop)
     bytes_clear(&job->message);
   else

@@ -1,6 +1,7 @@
 #include "runtime/work/operation.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/base/traceback.h"
 
@@ -13,12 +14,13 @@ static void deliver(Message *message) {
 }
 
 void *operation_new(Loop *loop, const OperationKind *kind, size_t size) {
-  Operation *operation = calloc(1, size);
+  Operation *operation = malloc(size); /* calloc would skip the allocator's cache */
   if (operation == NULL) return NULL;
-  operation->kind = kind;
-  operation->inbox = inbox_retain(loop_inbox(loop));
-  operation->completion.deliver = deliver;
-  atomic_init(&operation->references, 1);
+  *operation = (Operation){.kind = kind,
+                           .references = 1,
+                           .inbox = inbox_retain(loop_inbox(loop)),
+                           .completion.deliver = deliver};
+  memset(operation + 1, 0, size - sizeof *operation);
   list_init(&operation->waiters);
   return operation;
 }

@@ -27,7 +27,8 @@ struct Pool {
   List leaving; /* those that are worth waiting for */
   Inbox *inbox; /* NULL before the first job */
   Message refill;
-  bool is_refilling, is_closed, is_exiting;
+  bool is_refilling, is_exiting;
+  atomic_bool is_closed;
   char setting[];
 };
 
@@ -304,12 +305,7 @@ void pool_close(Pool *pool) {
   pthread_mutex_unlock(&lock);
 }
 
-bool pool_is_closed(const Pool *pool) {
-  pthread_mutex_lock(&lock);
-  bool is_closed = pool->is_closed;
-  pthread_mutex_unlock(&lock);
-  return is_closed;
-}
+bool pool_is_closed(const Pool *pool) { return pool->is_closed; }
 
 void pool_release(Pool *pool) {
   pthread_mutex_lock(&lock);

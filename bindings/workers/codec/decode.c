@@ -7,6 +7,7 @@
 #include "runtime/base/error_object.h"
 
 #define WORKING_SLOTS 20
+#define LARGE_MESSAGE 65536
 
 /* A list on the stack, which is nil until it has a member. */
 typedef struct Known {
@@ -212,7 +213,7 @@ static void fill_function(Decoder *decoder) {
   }
 }
 
-int codec_decode(lua_State *L, CodecInput *input) {
+static int decode(lua_State *L, CodecInput *input) {
   int base = lua_gettop(L);
   Decoder decoder = {
       .L = L, .input = input, .objects.index = base + 1, .constants.index = base + 2};
@@ -232,4 +233,21 @@ int codec_decode(lua_State *L, CodecInput *input) {
   lua_rotate(L, base + 1, -2);
   lua_pop(L, 2);
   return (int)count;
+}
+
+static int decode_protected(lua_State *L) { return decode(L, lua_touserdata(L, 1)); }
+
+/* All that is decoded is alive, so the collector would only go over it again and again. */
+int codec_decode(lua_State *L, CodecInput *input) {
+  if (input->end - input->next < LARGE_MESSAGE || lua_gc(L, LUA_GCISRUNNING) != 1)
+    return decode(L, input);
+  int base = lua_gettop(L);
+  lua_pushcfunction(L, decode_protected);
+  lua_pushlightuserdata(L, input);
+  lua_gc(L, LUA_GCSTOP);
+  int status = lua_pcall(L, 1, LUA_MULTRET, 0);
+  lua_gc(L, LUA_GCRESTART);
+  if (status != LUA_OK) return lua_error(L);
+  luaL_checkstack(L, LUA_MINSTACK, "too many values to copy");
+  return lua_gettop(L) - base;
 }
