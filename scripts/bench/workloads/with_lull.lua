@@ -90,24 +90,73 @@ function workloads.to_thread()
   assert(total == 200010000)
 end
 
-function workloads.http()
-  local listener = assert(require("lull.net").listen("127.0.0.1", 0))
+--- Listens on a free port, and prints it.
+---@param options table?
+---@return lull.Listener
+local function listen(options)
+  local listener = assert(require("lull.net").listen("127.0.0.1", 0, options))
   print(listener.port)
   io.stdout:flush()
-  require("lull.http").serve(listener, function()
-    return 200, "hello", { ["content-type"] = "text/plain" }
+  return listener
+end
+
+local function hello()
+  return 200, "hello", { ["content-type"] = "text/plain" }
+end
+
+function workloads.http()
+  require("lull.http").serve(listen(), hello)
+end
+
+function workloads.https()
+  require("lull.http").serve(listen { tls = { cert = os.getenv "BENCH_IDENTITY" } }, hello)
+end
+
+function workloads.api()
+  local json = require "lull.json"
+  require("lull.http").serve(listen(), function(request)
+    local order, cents, skus = json.decode(request.body --[[@as string]]), 0, {}
+    for i, line in ipairs(order.lines) do
+      cents, skus[i] = cents + line.count * line.cents, line.sku
+    end
+    local reply = json.encode { id = order.id, cents = cents, skus = skus }
+    return 200, reply, { ["content-type"] = "application/json" }
+  end)
+end
+
+function workloads.websocket()
+  local websocket = require "lull.websocket"
+  local function echo(socket)
+    for text in socket:messages() do
+      socket:send(text)
+    end
+  end
+  require("lull.http").serve(listen(), function(request)
+    return websocket.accept(request, echo)
   end)
 end
 
 function workloads.echo()
-  local listener = assert(require("lull.net").listen("127.0.0.1", 0))
-  print(listener.port)
-  io.stdout:flush()
-  listener:serve(function(stream)
+  listen():serve(function(stream)
     repeat
       local bytes = stream:read()
     until not (bytes and stream:write(bytes))
   end)
+end
+
+--- Prints the processor time of sending `arg[2]` tables to a thread.
+function workloads.send_tables()
+  local function count(list)
+    return #list
+  end
+  local tables = {}
+  for i = 1, assert(math.tointeger(arg[2])) do
+    tables[i] = { id = i }
+  end
+  lull.to_thread(count, {})
+  local start = os.clock()
+  assert(lull.to_thread(count, tables) == #tables)
+  print(os.clock() - start)
 end
 
 lull.run(workloads[arg[1]])
