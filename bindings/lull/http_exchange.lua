@@ -52,8 +52,8 @@ local function follows(request, status)
   return not is_streamed(request) or exchange.turns_into_get(status, request.method)
 end
 
---- Contexts of TLS, by the versions of the files that they were made from. lull.net decides how long
---- one is kept.
+--- Contexts of TLS, by the versions of the files that they were made from. lull.net decides how
+--- long one is kept.
 ---@type table<string, userdata>
 local contexts = setmetatable({}, { __mode = "v" })
 
@@ -64,8 +64,8 @@ local function version_of(path)
   return (import("native.http_client").version(path))
 end
 
---- The context of lull.net, which reads the files at every call. That would cost more than a request
---- on an open connection, so it is asked only when one of them has changed.
+--- The context of lull.net, which reads the files at every call. That would cost more than a
+--- request on an open connection, so it is asked only when one of them has changed.
 ---@param tls lull.TlsOptions
 ---@return userdata? context, string? message, string? code
 local function tls_settings(tls)
@@ -182,10 +182,7 @@ function exchange.run(request)
       result, text, code = attempt(request, settings, addresses, deadline and deadline - lull.now())
     end
   end
-  if result then
-    return result, --[[@as table]]
-      text
-  end
+  if type(result) == "table" then return result, text end
   return nil, urls.shown(request.url) .. ": " .. text, code
 end
 

@@ -49,16 +49,12 @@ print(("small request: %.1f us of processor"):format((os.clock() - began) / REQU
 measure_streaming("download", function()
   local options = { stream = true, query = { pieces = MEBIBYTES * 16 } }
   local response <close> = assert(http.get(url, options))
-  local body, size =
-    response.body, --[[@as lull.Stream]]
-    0
-  for data in
-    function()
-      return body:read()
-    end
-  do
-    size = size + #data
-  end
+  local body = response.body --[[@as lull.Stream]]
+  local size = 0
+  repeat
+    local data = body:read()
+    size = size + #(data or "")
+  until not data
   assert(size == MEBIBYTES << 20)
 end)
 

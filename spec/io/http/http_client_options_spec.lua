@@ -235,6 +235,8 @@ describe("HTTPS", function()
     assert.matches("^nghttpd", response.headers.server)
     assert.is_true(response.status == 200 and response.body == text)
     assert.equal(404, assert(http.get(url .. "2", options)).status)
+    local long = { ca = made.ca, headers = { long = ("x"):rep(100000) }, timeout = 60 }
+    assert.not_equal("ETIMEDOUT", select(3, http.get(url, long)))
     local unread <close> = assert(http.get(url, { ca = made.ca, stream = true }))
     assert.is_true(assert(http.post(url, text, options)).body == text)
     response = assert(http.post(url, function(out)

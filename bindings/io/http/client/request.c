@@ -13,6 +13,11 @@
 /* Of the URL and the headers together. libcurl's own limit is a little higher. */
 #define MAX_REQUEST_HEAD ((size_t)1000 * 1000)
 
+/* Over HTTP/2 libcurl cannot send a head of 64 KiB, and 7.88 then waits for ever. This leaves room
+ * for its own fields and a jar's cookies. */
+#define MAX_HTTP2_HEAD ((size_t)48 * 1024)
+#define HTTP2_LINE_OVERHEAD 12
+
 /* A body up to this size leaves with the head, so no answer can come while it is being sent. */
 #define SMALL_BODY ((size_t)4 * 1024)
 
@@ -31,7 +36,7 @@ static void check(lua_State *L, const Transfer *transfer, CURLcode code) {
 typedef struct Head {
   Transfer *transfer;
   struct curl_slist *last; /* libcurl would walk the whole list to append */
-  size_t size;
+  size_t size, line_count;
   bool chooses_coding;
 } Head;
 
@@ -40,6 +45,7 @@ static void add_line(lua_State *L, Head *head, const char *line) {
   if (added == NULL) raise_out_of_memory(L);
   *(head->last != NULL ? &head->last->next : &head->transfer->request_fields) = added;
   head->last = added;
+  head->line_count++;
   head->size += strlen(line) + 2;
 }
 
@@ -82,6 +88,8 @@ static void set_fields(lua_State *L, Transfer *transfer) {
   add_line(L, &head, "content-type:"); /* or libcurl would call every body a form */
   add_line(L, &head, "expect:");       /* or it would wait before sending a large one */
   SET(CURLOPT_HTTPHEADER, transfer->request_fields);
+  if (head.size + head.line_count * HTTP2_LINE_OVERHEAD > MAX_HTTP2_HEAD)
+    SET(CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
   if (head.size > MAX_REQUEST_HEAD)
     transfer_fail(transfer, "EMSGSIZE", "the request's URL and headers are larger than %zu bytes",
                   MAX_REQUEST_HEAD);
