@@ -120,7 +120,7 @@ static int on_resume(lua_State *L, int status, lua_KContext context) {
   Task *task = (Task *)context;
   if (task->loop->current != task) /* not by the loop, but by Lua's own coroutine.resume */
     return lua_yieldk(L, 0, context, on_resume);
-  if (must_raise(task)) wait_raise_cancellation(L, task);
+  if (must_raise(task)) wait_raise_on_resume(L, task);
   return task->wait.own.kind->finish != NULL ? task->wait.own.kind->finish(L, task) : 0;
 }
 

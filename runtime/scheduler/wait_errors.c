@@ -7,6 +7,7 @@
 #include "runtime/scheduler/cleanup.h"
 #include "runtime/scheduler/hook.h"
 #include "runtime/scheduler/reports.h"
+#include "runtime/scheduler/wait_kind.h"
 
 #define MOST_SWALLOWED 100
 
@@ -94,15 +95,21 @@ static const char *find_place(lua_State *L, const Task *task) {
   return site != NULL ? site : "?";
 }
 
-/* What the task was waiting for, or NULL if it was stopped on its way into a wait. wait.h lies
- * above this file: there a kind begins with its name, and the runtime's outcomes are negative. */
-static const char *name_interrupted_wait(const Task *task) {
-  return task->outcome < 0 ? *(const char *const *)task->wait.own.kind : NULL;
+/* Says what became of the task, which may have been stopped on its way into a wait. Leaves values
+ * on the stack. */
+static const char *describe_stop(lua_State *L, const Task *task, bool has_subject) {
+  if (task->outcome != OUTCOME_CANCELLED && task->outcome != OUTCOME_DEADLINE) return "stopped";
+  const WaitKind *kind = task->wait.own.kind;
+  WaitFacts facts = {0};
+  if (has_subject && kind->source == SOURCE_TASK && kind->describe != NULL)
+    kind->describe(&task->wait.own, &facts);
+  if (facts.name != NULL && facts.name->text != NULL && facts.name->line == 0)
+    return lua_pushfstring(L, "waiting for %s '%s'", kind->name, facts.name->text);
+  return lua_pushfstring(L, "waiting for %s", kind->name);
 }
 
 /* Notes in the timeout where it has stopped the running task, which may be a child of its own. */
-static void note_wait(lua_State *L, const Task *task, Block *timeout) {
-  const char *awaited = name_interrupted_wait(task);
+static void note_wait(lua_State *L, const Task *task, Block *timeout, bool has_subject) {
   int top = lua_gettop(L);
   const char *notes = "";
   if (timeout->notes != 0) {
@@ -110,10 +117,9 @@ static void note_wait(lua_State *L, const Task *task, Block *timeout) {
     notes = lua_tostring(L, -1);
   }
   if (strlen(notes) < MOST_NOTE_BYTES) {
-    const char *note = lua_pushfstring(L, "\n  %s was %s%s at %s",
+    const char *note = lua_pushfstring(L, "\n  %s was %s at %s",
                                        task == timeout->scope.task ? "it" : "a task of it",
-                                       awaited != NULL ? "waiting for " : "stopped",
-                                       awaited != NULL ? awaited : "", find_place(L, task));
+                                       describe_stop(L, task, has_subject), find_place(L, task));
     bool is_new = strstr(notes, note) == NULL;
     if (is_new && *notes != '\0') lua_pushfstring(L, "%s%s", notes, note);
     if (is_new && timeout->notes != 0)
@@ -124,11 +130,11 @@ static void note_wait(lua_State *L, const Task *task, Block *timeout) {
   lua_settop(L, top);
 }
 
-void wait_raise_cancellation(lua_State *L, Task *task) {
+static _Noreturn void raise_cancellation(lua_State *L, Task *task, bool has_subject) {
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   Scope *cause = task->scope->cancelled_by;
   if (cause->kind == SCOPE_TIMEOUT && (task->raises == 0 || block_around(cause)->notes == 0))
-    note_wait(L, task, block_around(cause));
+    note_wait(L, task, block_around(cause), has_subject);
   if (!task->warned && task->raises == MOST_SWALLOWED) warn_of_swallowing(L, task);
   scope_push_cancellation(L, task->scope->cancelled_by);
   cleanup_check(L, task->loop);
@@ -136,3 +142,7 @@ void wait_raise_cancellation(lua_State *L, Task *task) {
   lua_error(L);
   __builtin_unreachable();
 }
+
+void wait_raise_cancellation(lua_State *L, Task *task) { raise_cancellation(L, task, false); }
+
+void wait_raise_on_resume(lua_State *L, Task *task) { raise_cancellation(L, task, true); }

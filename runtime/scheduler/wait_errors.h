@@ -10,4 +10,8 @@ _Noreturn void wait_refuse(lua_State *L, Loop *loop, const char *name);
 /* Raises the cancellation that has reached the running task. */
 _Noreturn void wait_raise_cancellation(lua_State *L, Task *task);
 
+/* The same for a task that has just been resumed. The subject of its wait is then still alive, so
+ * a timeout can name it. */
+_Noreturn void wait_raise_on_resume(lua_State *L, Task *task);
+
 #endif

@@ -3,6 +3,14 @@ local core = require "spec.support.core"
 local lull = require "lull"
 
 describe("an uncaught timeout names the wait", function()
+  it("with the name of its object", function()
+    for _, call in ipairs { "queue.put, queue, 2", "queue.join, queue" } do
+      local source = 'local queue = lull.queue { name = "jobs", maxsize = 1 } queue:put(1) '
+      local _, stderr = core.script(1, source .. "lull.timeout(5, " .. call .. ")")
+      assert.matches("it was waiting for [%a ]+ 'jobs' at ", stderr)
+    end
+  end)
+
   for name, call in pairs {
     ["of its body"] = "lull.timeout(5, ask)",
     ["in a coroutine"] = "lull.timeout(5, coroutine.wrap(ask))",
