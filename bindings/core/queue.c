@@ -14,6 +14,7 @@
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
 #include "runtime/base/weak_table.h"
+#include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/wait.h"
 
 /* User values, after those of the store. The consumers are the tasks that have asked for an item.
@@ -34,6 +35,9 @@ typedef struct Queue {
   List getters, putters, joiners;
   bool is_closed;
   uint32_t number; /* see Task.last_source */
+  /* Numbers of tasks: the last that had been spawned when the newest consumer came; and the last
+   * whose failure no longer matters, because a successor has been spawned since. */
+  uint32_t last_spawned, last_replaced;
   ObjectName name;
 } Queue;
 
@@ -72,18 +76,28 @@ static void describe(const Clause *clause, WaitFacts *facts) {
   *facts = (WaitFacts){.name = &queue->name, .key = queue};
 }
 
-/* A consumer that has failed, if no other but `waiter` is left. The queue is on top of the stack.
- */
-static const Task *find_last_consumer(lua_State *L, const Task *waiter) {
+/* Whether some code has caught the failure of the task on top, and so may start another. */
+static bool is_handled(lua_State *L, const Task *task) {
+  lua_getiuservalue(L, -1, TASK_CONTENT);
+  bool was_printed = failure_was_printed(L, -1);
+  lua_pop(L, 1);
+  return task->awaited && !was_printed;
+}
+
+/* The newest consumer that has failed; or NULL if one other than `waiter` is left, or may be
+ * restarted. The queue is on top of the stack. */
+static const Task *find_dead_consumer(lua_State *L, const Queue *queue, const Task *waiter) {
   lua_getiuservalue(L, -1, QUEUE_CONSUMERS);
-  const Task *failed = NULL;
-  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-    const Task *consumer = lua_touserdata(L, -2);
+  const Task *dead = NULL;
+  for (lua_pushnil(L); lua_next(L, -2);) {
+    lua_pop(L, 1);
+    const Task *consumer = lua_touserdata(L, -1);
     if (!task_has_ended(consumer) && consumer != waiter) return NULL;
-    if (consumer->state == TASK_FAILED && (failed == NULL || consumer->number > failed->number))
-      failed = consumer;
+    if (consumer->state != TASK_FAILED || consumer->number <= queue->last_replaced) continue;
+    if (is_handled(L, consumer)) return NULL;
+    if (dead == NULL || consumer->number > dead->number) dead = consumer;
   }
-  return failed;
+  return dead;
 }
 
 /* For a wait that only a consumer can end. */
@@ -91,10 +105,10 @@ static void describe_for_consumers(const Clause *clause, WaitFacts *facts) {
   lua_State *L = loop_scratch(clause->task->loop), *theirs = clause->task->active;
   int top = lua_gettop(L);
   describe(clause, facts);
-  if (!lua_checkstack(L, LUA_MINSTACK)) return;
+  if (clause->task->state != TASK_WAITING || !lua_checkstack(L, LUA_MINSTACK)) return;
   lua_pushvalue(theirs, wait_index_for_waker(clause));
   lua_xmove(theirs, L, 1);
-  facts->culprit = find_last_consumer(L, clause->task);
+  facts->culprit = find_dead_consumer(L, clause->subject, clause->task);
   lua_settop(L, top);
   if (facts->culprit == NULL) return;
   facts->obstacle = "every task that took from the queue has ended";
@@ -177,14 +191,19 @@ static void admit(lua_State *L, int index, Queue *queue, Clause *putter) {
 }
 
 /* It runs no finalizer, as the table was made with the queue. */
-static void add_consumer(lua_State *L, int index, const Queue *queue, Task *task) {
+static void add_consumer(lua_State *L, int index, Queue *queue, Task *task) {
+  lua_getiuservalue(L, index, QUEUE_NEWEST_CONSUMER);
+  const Task *former = lua_touserdata(L, -1);
+  if (former != NULL && task_has_ended(former) && task->number > queue->last_spawned)
+    queue->last_replaced = queue->last_spawned;
+  queue->last_spawned = (uint32_t)loop_count(queue->loop).spawned;
   lua_getiuservalue(L, index, QUEUE_CONSUMERS);
   task_push(L, task);
   lua_pushboolean(L, true);
   lua_rawset(L, -3);
   task_push(L, task);
   lua_setiuservalue(L, index, QUEUE_NEWEST_CONSUMER);
-  lua_pop(L, 1);
+  lua_pop(L, 2);
   task->last_source = queue->number;
 }
 

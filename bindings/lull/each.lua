@@ -90,10 +90,10 @@ end
 ---@param next_item fun(): boolean, any
 local function feed(pool, next_item)
   local positions, offered = lull.queue(), nil
-  local next_position = positions:items()
+  local next_position, taken = positions:items(), lull.event { name = "a worker is free" }
   function pool.take()
     local position = next_position()
-    if position then positions:task_done() end
+    if position then taken:set() end
     return position, offered
   end
   add_worker(pool)
@@ -101,8 +101,9 @@ local function feed(pool, next_item)
     local found, item = next_item()
     if not found then break end
     pool.read, offered = pool.read + 1, item
+    taken:clear()
     positions:try_put(pool.read)
-    positions:join()
+    taken:wait()
   end
   positions:close()
 end

@@ -7,6 +7,9 @@
 #include "runtime/diagnostics/wait_graph.h"
 #include "runtime/scheduler/group.h"
 
+/* Following a select takes time in proportion to the square of its arguments. */
+#define MOST_SELECTED 64
+
 /* A table on top of the stack marks each task that was met: with its place on the path, counted
  * from 1, or as cleared. */
 enum { UNMET = 0, CLEARED = -1 };
@@ -23,6 +26,17 @@ static void set_mark(lua_State *L, const Task *task, lua_Integer mark) {
   lua_rawsetp(L, -2, task);
 }
 
+/* The nth task that a select waits for. NULL if anything else could end that wait. */
+static Task *nth_selected(const Task *task, size_t nth) {
+  Task *found = NULL;
+  size_t count = 0;
+  for (const Clause *clause = task->wait.own.next; clause != NULL; clause = clause->next) {
+    if (clause->kind->holder == NULL || count == MOST_SELECTED) return NULL;
+    if (count++ == nth) found = clause->kind->holder(clause);
+  }
+  return timer_is_running(&task->wait.timer) ? NULL : found;
+}
+
 /* Of the tasks that `task` waits for: the nth, which follows `previous`; NULL at the end. */
 static Task *next_awaited(const Task *task, size_t nth, const Task *previous) {
   const Clause *own = &task->wait.own;
@@ -31,7 +45,7 @@ static Task *next_awaited(const Task *task, size_t nth, const Task *previous) {
   Group *group = wait_group_of(task);
   if (group == NULL) {
     WaitFacts facts = wait_facts_of(own);
-    return facts.nth_task != NULL ? facts.nth_task(own, nth) : NULL;
+    return facts.nth_task != NULL ? facts.nth_task(own, nth) : nth_selected(task, nth);
   }
   Link *link = previous != NULL ? previous->sibling.next : group->children.next;
   for (; link != &group->children; link = link->next) {

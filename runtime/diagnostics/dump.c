@@ -234,10 +234,17 @@ static void add_cycle(Dump *dump, Cycle cycle) {
 static void add_cause(Dump *dump, bool is_explained) {
   const Clause *own = &dump->stuck->wait.own, *clause = own->next != NULL ? own->next : own;
   WaitFacts facts = wait_facts_of(clause);
+  const Task *holder = clause->kind->holder != NULL ? clause->kind->holder(clause) : NULL;
   if (facts.obstacle != NULL) {
     add(dump, "\ncause: %s", facts.obstacle);
   } else if (is_explained) {
     return;
+  } else if (holder != NULL) {
+    add(dump, "\ncause: ");
+    add_name(dump, holder);
+    add(dump, " is stuck, and ");
+    add_name(dump, dump->stuck);
+    add(dump, " waits for it");
   } else if (facts.key != NULL) {
     add(dump, "\ncause: no task that can still run has a reference to what ");
     add_name(dump, dump->stuck);
@@ -374,7 +381,8 @@ static bool is_newly_stuck(const Task *task) {
 static int rank_as_cause(const Task *task) {
   WaitFacts facts = wait_facts_of(&task->wait.own);
   if (wait_group_of(task) != NULL || facts.nth_task != NULL || waits_for_task(task)) return 0;
-  return facts.obstacle != NULL ? 2 : 1;
+  if (facts.obstacle != NULL) return 3;
+  return task->wait.own.kind->holder == NULL ? 2 : 1;
 }
 
 void dump_report_stuck(Loop *loop) {

@@ -53,6 +53,9 @@ local STUCK = {
   ended_holder = "E = lull.lock() lull.spawn(function() E:acquire() end):await() E:acquire()",
   dead_join = DYING .. "J = lull.queue() lull.spawn(die, J) J:put(1) J:join()",
   dead_put = DYING .. "P = lull.queue(1) lull.spawn(die, P) while true do P:put(1) end",
+  dead_each = [[D = lull.queue(1) lull.spawn(lull.each, D, error) while true do D:put(1) end]],
+  dead_successor = DYING .. [[S = lull.queue(1) S:put(1) pcall(lull.gather, function() die(S) end)
+    lull.spawn(die, S) while true do S:put(1) end]],
   lost_get = [[local queue = lull.queue() lull.spawn(queue.put, queue, 1)
     for _ in queue:items() do end]],
   lost_future = "lull.future():await()",
@@ -88,6 +91,16 @@ local HEALTHY = {
     lull.spawn(function() W:wait() e:set() end) e:wait()]],
   guard_passed_on = [[local lock = lull.lock()
     lull.spawn(tick, lull.spawn(lock.acquire, lock):await()) lock:acquire()]],
+  supervised = DYING .. [[local queue = lull.queue(1)
+    lull.spawn(function() pcall(lull.gather, function() die(queue) end) tick() end)
+    while true do queue:put(1) end]],
+  supervised_each = [[local queue = lull.queue(1)
+    lull.spawn(function() pcall(lull.each, queue, error) tick() end)
+    while true do queue:put(1) end]],
+  consumers_in_turn = DYING .. [[local queue = lull.queue(1)
+    lull.spawn(function()
+      lull.spawn(die, queue) lull.sleep(0.01) lull.spawn(queue.get, queue) tick() end)
+    while true do queue:put(1) end]],
   one_consumer_left = DYING .. [[C = lull.queue() lull.spawn(die, C)
     lull.spawn(function() C:get() tick() end) C:put(1) C:put(2) C:join()]],
 }
@@ -186,6 +199,23 @@ describe("a stuck task beside live ones", function()
     child:expect "^lull: stuck: 1 task cannot go on"
     child:expect "main #1: waiting for the items of a queue to be done 'jobs' at .*script.lua:5"
     child:expect "^cause: every task that took from the queue has ended; .* consumer #3"
+  end)
+
+  it("has the cause of a chain of waits, and a cycle through select", function()
+    local child <close> = live.start [[lull.spawn(lull.sleep, math.huge)
+      local lock = lull.lock()
+      lull.spawn({ name = "holder" }, function() lock:acquire() lull.event():wait() end)
+      lull.on_report(function(report)
+        io.stderr:write(report.text, "\n")
+        lull.on_report(nil)
+        lull.spawn(function()
+          lull.select(lull.spawn({ name = "other" }, lull.select, lull.current()))
+        end)
+      end)
+      lull.sleep(0)
+      lock:acquire()]]
+    child:expect "^cause: no task that can still run has a reference to what holder #3 waits for"
+    child:expect "^cycle: .* waits for other #"
   end)
 
   it("ends a strict run, and its report has the place", function()
