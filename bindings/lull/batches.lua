@@ -5,6 +5,8 @@ local core = import "native.core"
 local failure = import "native.failure"
 local lull = import "lull"
 
+local READER = { name = "reader of batches", daemon = true }
+
 --- Where the items come from.
 ---@class lull.private.Feed
 ---@field read fun(): boolean, any waits for an item, and gives false at the end
@@ -47,56 +49,58 @@ local function feed_from_queue(queue)
   return feed
 end
 
+--- A failure of the source that waits to be raised. It is reported if the program drops it.
+local Held = {}
+
+function Held:__gc()
+  if not self.problem then return end
+  failure.report(self.problem, "the source of lull.batches raised it, and was not read again")
+end
+
+---@param problem any
+---@return table
+local function hold(problem)
+  return setmetatable({ problem = problem }, Held)
+end
+
+---@param owner table whose field `failure` is nil, or from `hold`
+local function raise_failure(owner)
+  local held = owner.failure
+  if not held then return end
+  local problem = held.problem
+  owner.failure, held.problem = nil, nil
+  failure.raise(problem)
+end
+
 --- A deadline must not cancel a call of an iterator: that would end a generator, and could lose an
---- item. So a task of its own makes the calls, one for each request, and the deadline only ends the
---- wait for the answer.
+--- item. So each call is made by a task of its own, and the deadline only ends the wait for that.
 ---@param inner lull.private.Feed
 ---@return lull.private.Feed
 local function feed_through_task(inner)
-  local requests, answers = lull.queue(), lull.queue()
-  local feed, reader, is_asked, is_closed = {}, nil, false, false
+  local feed, reader = {}, nil
 
-  local function answer_requests()
-    local _ <close> = lull.defer(inner.close)
-    for _ in requests:items() do
-      local found, item = inner.read()
-      if not found or is_closed then return end
-      answers:try_put { item = item, time = lull.now() }
-    end
-  end
-
-  local function run_reader()
-    local _ <close> = answers
-    local ended_well, problem = failure.catch(answer_requests)
-    feed.failure = not ended_well and problem or nil
-  end
-
-  local function raise_failure()
-    local problem = feed.failure
-    feed.failure = nil
-    if problem then failure.raise(problem) end
+  local function read_one()
+    local ended_well, found, item = failure.catch(inner.read)
+    if ended_well then return found, item, lull.now() end
+    feed.failure = hold(found)
+    return false
   end
 
   function feed.read()
-    reader = reader or lull.spawn({ name = "reader of batches", daemon = true }, run_reader)
-    is_asked = is_asked or requests:try_put(true)
-    local answer = answers:items()()
-    if not answer then
-      reader:await()
-      raise_failure()
-      return false
-    end
-    is_asked, feed.read_at = false, answer.time
-    return true, answer.item
+    reader = reader or lull.spawn(READER, read_one)
+    local found, item, time = reader:await()
+    reader, feed.read_at = nil, time
+    raise_failure(feed)
+    return found, item
   end
 
   function feed.close()
-    if not reader then return inner.close() end
-    is_closed = true
-    answers:close()
-    reader:cancel()
-    lull.shield(lull.try, reader.await, reader)
-    raise_failure()
+    if reader then
+      reader:cancel()
+      lull.shield(lull.try, reader.await, reader)
+    end
+    inner.close()
+    raise_failure(feed)
   end
 
   return feed
@@ -133,7 +137,7 @@ end
 ---@field count integer of its items
 ---@field deadline number? at which it is given, full or not
 ---@field has_ended boolean
----@field failure any of the source, to be raised after the items that came before it
+---@field failure table? of the source, to be raised after the items that came before it
 
 local Batches = { __name = "lull.Batches" }
 
@@ -172,14 +176,7 @@ end
 local function gather_or_fail(self)
   local ended_well, problem = failure.catch(gather, self)
   if ended_well then return end
-  self.failure, self.has_ended = problem, true
-end
-
----@param self lull.private.Batches
-local function raise_failure(self)
-  local problem = self.failure
-  self.failure = nil
-  if problem then failure.raise(problem) end
+  self.failure, self.has_ended = hold(problem), true
 end
 
 --- A loop that is cancelled cannot call again, so it is handed the items that were taken for it.

@@ -149,6 +149,35 @@ describe("lull.batches #virtual", function()
     assert.same({ { 1, 2 }, { 3, 4 }, n = 2 }, lull.gather { batches, batches })
   end)
 
+  it("leaves no task behind between batches, if it is not closed", function()
+    local tasks = #lull.tasks()
+    assert.same({ 1, 2 }, lull.batches(slowly(0, 0, 0), 2, 5)())
+    assert.equal(tasks, #lull.tasks())
+  end)
+
+  it("reports a failure of its source that is never read", function()
+    local errors = {}
+    local former = lull.on_report(function(report)
+      errors[#errors + 1] = report.error
+    end)
+    local _ <close> = lull.defer(function()
+      lull.on_report(former)
+    end)
+    for delay, seconds in ipairs { math.huge, 1 } do
+      local source = coroutine.wrap(function()
+        coroutine.yield(1)
+        lull.sleep(delay)
+        error(delay)
+      end)
+      lull.spawn(lull.batches(source, 5, seconds), nil):await()
+    end
+    lull.sleep(5)
+    collectgarbage()
+    lull.sleep(1)
+    table.sort(errors)
+    assert.same({ 1, 2 }, errors)
+  end)
+
   it("is a source for map", function()
     assert.same({ "12", "3", n = 2 }, lull.map(lull.batches(slowly(0, 0, 9), 5, 1), table.concat))
   end)
