@@ -171,11 +171,15 @@ static int future_finalize(lua_State *L) {
   return 0;
 }
 
+void futures_forget_rejections(lua_State *L) {
+  weak_table_push(L, "k");
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &rejected_key);
+}
+
 /* Reporting can run code that rejects more futures, so they get a new table. */
 void futures_report_rejections(lua_State *L) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &rejected_key);
-  weak_table_push(L, "k");
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &rejected_key);
+  futures_forget_rejections(L);
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) report_if_unawaited(L, -2);
   lua_pop(L, 1);
 }
@@ -205,6 +209,5 @@ static int new_future(lua_State *L) { return push_flag(L, &future_type, FUTURE_C
 void register_events(lua_State *L) {
   static const luaL_Reg functions[] = {{"event", new_event}, {"future", new_future}, {NULL, NULL}};
   functions_register(L, functions);
-  weak_table_push(L, "k");
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &rejected_key);
+  futures_forget_rejections(L);
 }

@@ -16,4 +16,7 @@ void event_set(Event *event);
 /* Reports each future that was rejected and has not been awaited, as its finalizer would. */
 void futures_report_rejections(lua_State *L);
 
+/* Keeps the rejections so far out of that report. May raise for memory. */
+void futures_forget_rejections(lua_State *L);
+
 #endif

@@ -6,6 +6,7 @@
 #include "bindings/core/openers.h"
 #include "bindings/core/tasks.h"
 #include "runtime/base/report.h"
+#include "runtime/diagnostics/stall_sample.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/instrument.h"
 #include "runtime/scheduler/reports.h"
@@ -115,17 +116,22 @@ static bool is_ending(const Loop *loop) {
   return loop_root(loop) == NULL || loop_root(loop)->block.scope.cancelled;
 }
 
-/* A report that the function itself has caused would cause the next, without end. */
+/* A report that the function itself has caused would cause the next, without end. A finalizer has
+ * nothing to do with the task in which it happens to run. */
+static bool is_from_function(lua_State *L, const Reporter *reporter) {
+  const Task *current = loop_current(reporter->instrument.loop);
+  if (current == NULL || reporter->task == NULL || stall_is_in_finalizer(L)) return false;
+  for (const Scope *scope = current->scope; scope != NULL; scope = scope->parent)
+    if (scope->task == reporter->task) return true;
+  return false;
+}
+
 static bool can_deliver(Reporter *reporter) {
-  Loop *loop = reporter->instrument.loop;
   bool is_behind =
       reporter->first < reporter->end && (reporter->end - reporter->first >= MOST_PENDING ||
                                           clock_real() - reporter->first_since > LONGEST_DELAY);
   if (is_behind) print_backlog(&reporter->instrument, NULL);
-  for (const Scope *scope = loop_current(loop) != NULL ? loop_current(loop)->scope : NULL;
-       scope != NULL && reporter->task != NULL; scope = scope->parent)
-    if (scope->task == reporter->task) return false;
-  return !is_behind && !is_ending(loop);
+  return !is_behind && !is_ending(reporter->instrument.loop);
 }
 
 static bool take_report(lua_State *L, const Report *details, const char *text) {
@@ -137,7 +143,7 @@ static bool take_report(lua_State *L, const Report *details, const char *text) {
     print_backlog(&reporter->instrument, NULL);
     return false;
   }
-  if (!can_deliver(reporter)) return false;
+  if (!can_deliver(reporter) || is_from_function(L, reporter)) return false;
   lua_pushcfunction(L, add_entry);
   lua_pushlightuserdata(L, (void *)details);
   lua_pushlightuserdata(L, (void *)text);

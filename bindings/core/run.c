@@ -83,10 +83,18 @@ static int attach_diagnostics(lua_State *L) {
   return 0;
 }
 
+/* What earlier code has left for the collector to report must not fail a strict run. After a strict
+ * run there is none. */
+static void flush_earlier_faults(lua_State *L, const Loop *loop) {
+  if (!reports_are_fatal(loop, REPORT_FAILURE)) lua_gc(L, LUA_GCCOLLECT);
+  futures_forget_rejections(L);
+}
+
 void run_begin(lua_State *L, Loop *loop, const RunOptions *options, int first) {
   loop_refuse_in_worker(L, loop, "run", "be called");
   if (loop_has_started(loop))
     raise_misuse(L, "'run' cannot be called outside a task while a loop runs");
+  if (options->loop.strict != 0 || options->loop.simulate) flush_earlier_faults(L, loop);
   if (options->loop.seeded || options->loop.simulate) seed_math_random(L, options->loop.seed);
   Group *run = prepare_run(L, first);
   loop_start(L, loop, &options->loop);
@@ -115,7 +123,7 @@ bool run_end(lua_State *L, Loop *loop) {
   group_close(loop_root(loop));
   loop_stop(loop);
   bool failed = push_failure(L, index);
-  if (!failed && reports_are_fatal(loop, REPORT_FAILURE)) collect_late_reports(L);
+  if (reports_are_fatal(loop, REPORT_FAILURE)) collect_late_reports(L);
   if (!failed && reports_count_fatal(loop) > 0) failed = push_strict_error(L, loop);
   if (loop_exit_status(loop) < 0 || !failed) return failed;
   failure_print(L, -1, NULL);

@@ -34,7 +34,7 @@ local Pool = { __name = "lull.ConnectionPool", __index = {} }
 local function check_self(name, self)
   if getmetatable(self) == Pool then return end
   local message = "calling '%s' on bad self (%s expected, got %s); call it with a colon"
-  core.misuse(message:format(name, Pool.__name, check.type_name(self)))
+  core.misuse(string.format(message, name, Pool.__name, check.type_name(self)))
 end
 
 ---@param pool lull.private.ConnectionPool

@@ -65,7 +65,7 @@ end
 ---@field full_at number when the bucket will be full
 ---@field taken_at number when the latest token was taken
 ---@field was_late boolean whether that was before its task could go on
----@field turn lull.Semaphore held by the first in line, while it waits for its token
+---@field turn lull.Semaphore held by the first waiter, while it waits for its token
 
 local RateLimit = { __name = "lull.RateLimit", __index = {} }
 
@@ -74,7 +74,7 @@ local RateLimit = { __name = "lull.RateLimit", __index = {} }
 local function check_self(name, self)
   if getmetatable(self) == RateLimit then return end
   local message = "calling '%s' on bad self (lull.RateLimit expected, got %s); call it with a colon"
-  core.misuse(message:format(name, check.type_name(self)))
+  core.misuse(string.format(message, name, check.type_name(self)))
 end
 
 --- When the bucket has a token. It is full again in a new run of the loop, whose clock starts anew.

@@ -79,6 +79,14 @@ describe("lull.on_report", function()
     core.contains(stderr, "lull: first", "lull: second", "lull: deadlock")
   end)
 
+  it("gives the report of a finalizer that happens to run in the function", function()
+    local stdout, stderr = core.script(0, FAIL .. [[collectgarbage "stop"
+      lull.on_report(function(report) print(report.error) collectgarbage() end)
+      lull.spawn(function() lull.future():reject "dropped" end)
+      fail "a"]])
+    assert.same({ "a\ndropped\n", "" }, { stdout, stderr })
+  end)
+
   it("loses nothing in a flood", function()
     local stdout, stderr = core.script(
       0,
@@ -116,6 +124,16 @@ describe("a strict run", function()
       { code = 0, stdout = "", stderr = "" },
       command.script(source, "--strict", "--slow=0")
     )
+  end)
+
+  it("is not failed by what an earlier run has left behind", function()
+    local result = command.plain_script [[
+      local function reject() KEPT = lull.future() KEPT:reject "a" lull.future():reject "b" end
+      lull.run(reject)
+      lull.run({ strict = true }, print, "clean")
+      pcall(lull.run, { strict = true }, function() lull.future():reject "c" error "d" end)
+      lull.run({ strict = true }, print, "clean")]]
+    assert.same({ 0, "clean\nclean\n" }, { result.code, result.stdout })
   end)
 
   it("raises an error that quotes the first report, and leaves the next run clean", function()
