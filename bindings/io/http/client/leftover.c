@@ -25,6 +25,7 @@ bool leftover_parse(Leftover *leftover, Span text) {
     llhttp_init(&parser, HTTP_RESPONSE, &settings);
     parser.data = &leftover->body;
     result = llhttp_execute(&parser, leftover->head.data, leftover->head.size);
+    if (leftover->body.size > 0) return false; /* a bare CR or LF ended the head before that */
   } while (result == HPE_PAUSED && parser.status_code < 200);
   leftover->status = parser.status_code;
   if (result == HPE_OK) result = llhttp_execute(&parser, text.data, text.size);
