@@ -61,6 +61,15 @@ lull_optional(ZSTD libzstd "Zstandard in the HTTP client" libzstd-dev libzstd1)
 lull_optional(SQLITE sqlite3 "lull.sqlite" libsqlite3-dev libsqlite3-0)
 lull_optional(EDIT libedit "line editing" libedit-dev libedit2)
 
+# The package of hiredis is named after the version of its interface, which only its header gives.
+pkg_check_modules(HIREDIS QUIET hiredis)
+if(HIREDIS_FOUND)
+  find_file(HIREDIS_HEADER hiredis/hiredis.h HINTS ${HIREDIS_INCLUDEDIR} REQUIRED)
+  file(STRINGS ${HIREDIS_HEADER} hiredis_abi REGEX "define HIREDIS_SONAME")
+  string(REGEX MATCH "[0-9.]+" hiredis_abi "${hiredis_abi}")
+endif()
+lull_optional(HIREDIS hiredis "lull.redis" libhiredis-dev libhiredis${hiredis_abi})
+
 file(GLOB_RECURSE lua_sources CONFIGURE_DEPENDS bindings/lull/*.lua)
 file(GLOB_RECURSE lua_types CONFIGURE_DEPENDS bindings/types/*.lua)
 add_custom_command(

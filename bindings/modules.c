@@ -25,6 +25,7 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
                                           {"native.http_text", open_http_text},
                                           {"native.sqlite", open_sqlite},
                                           {"native.websocket", open_websocket},
+                                          {"native.redis", open_redis},
                                           {"json", open_json}};
 
 /* The table `lull` is made of these parts in C, and of the fields of these in Lua. */
@@ -35,7 +36,7 @@ static void (*const native_parts[])(lua_State *L) = {
 static const char *const lua_parts[] = {"combinators", "each", "explore", "on_demand"};
 
 static const char *const public_modules[] = {"net",    "fs",   "process",   "signal", "http",
-                                             "sqlite", "json", "websocket", "busted"};
+                                             "sqlite", "json", "websocket", "redis",  "busted"};
 
 /* In the registry: what has been imported, by name. */
 static const char imported_key[] = "lull.imported";
@@ -138,4 +139,5 @@ PUBLIC_MODULE(http)
 PUBLIC_MODULE(sqlite)
 PUBLIC_MODULE(json)
 PUBLIC_MODULE(websocket)
+PUBLIC_MODULE(redis)
 PUBLIC_MODULE(busted)

@@ -28,6 +28,7 @@ build_needs=(
   'libsqlite3-dev       library sqlite3'
   'libsimdjson-dev      library simdjson'
   'libwslay-dev         file    /usr/include/wslay/wslay.h /usr/local/include/wslay/wslay.h'
+  'libhiredis-dev       library hiredis'
   'libedit-dev          library libedit'
   'ca-certificates      package ca-certificates'
 )

@@ -36,5 +36,6 @@ int open_http_text(lua_State *L);
 int open_sqlite(lua_State *L);
 int open_json(lua_State *L);
 int open_websocket(lua_State *L);
+int open_redis(lua_State *L);
 
 #endif

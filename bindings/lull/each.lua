@@ -5,6 +5,8 @@ local core = import "native.core"
 local lull = import "lull"
 
 local DEFAULT_LIMIT = 16
+--- How many workers may wait on a Redis queue, which sends one request for all of them.
+local REDIS_WAITERS = 128
 
 ---@class lull.private.Pool
 ---@field fn function
@@ -13,6 +15,8 @@ local DEFAULT_LIMIT = 16
 ---@field group lull.Group
 ---@field take fun(): integer?, any gives the position and the value of the next item
 ---@field after_item any closed after each item
+---@field acknowledge function? called for an item once `fn` has returned
+---@field most_idle integer? while fewer workers are idle, an item adds one; by default 1
 ---@field size integer workers
 ---@field idle integer workers that have no item
 ---@field read integer items
@@ -49,10 +53,11 @@ local function work(pool)
   for position, item in pool.take do
     local _ <close> = pool.after_item
     pool.idle = pool.idle - 1
-    if pool.idle == 0 and pool.size < pool.limit then add_worker(pool) end
+    if pool.idle < (pool.most_idle or 1) and pool.size < pool.limit then add_worker(pool) end
     worker.position, worker.item = position, item
     local result = pool.fn(item)
     worker.position, worker.item = false, false
+    if pool.acknowledge then pool.acknowledge() end
     if pool.results then pool.results[position] = result end
     pool.idle = pool.idle + 1
   end
@@ -82,6 +87,24 @@ local function drain(pool, queue)
       queue:task_done()
     end,
   })
+  add_worker(pool)
+end
+
+--- An item whose `fn` fails or is cancelled is not acknowledged, so it is delivered again.
+---@param pool lull.private.Pool
+---@param queue lull.RedisQueue
+local function drain_redis(pool, queue)
+  local next_item, acknowledge = queue:items(), import("redis_queue").acknowledge
+  function pool.take()
+    local item = next_item()
+    if item == nil then return nil end
+    pool.read = pool.read + 1
+    return pool.read, item
+  end
+  function pool.acknowledge()
+    acknowledge(queue)
+  end
+  pool.most_idle = REDIS_WAITERS
   add_worker(pool)
 end
 
@@ -130,6 +153,7 @@ end
 local function start(group, pool, source)
   pool.group = group
   if getmetatable(source) == "lull.Queue" then return drain(pool, source) end
+  if check.type_name(source) == "lull.RedisQueue" then return drain_redis(pool, source) end
   feed(pool, reader(source))
 end
 
@@ -156,7 +180,8 @@ end
 ---@return integer count
 local function run(name, source, fn, options, results)
   local kind = getmetatable(source)
-  if kind ~= "lull.Queue" then check_source(name, source) end
+  local is_queue = kind == "lull.Queue" or check.type_name(source) == "lull.RedisQueue"
+  if not is_queue then check_source(name, source) end
   check.argument(name, 2, fn, "function")
   local limit = check.options(name, 3, options, { limit = "number" }).limit or DEFAULT_LIMIT
   if not (limit == math.huge or math.tointeger(limit) and limit >= 1) then

@@ -220,7 +220,7 @@ static void resume(Task *task) {
   uint64_t switches = atomic_load_explicit(&loop->switches, memory_order_relaxed);
   atomic_store_explicit(&loop->switches, switches + 1, memory_order_relaxed);
   instruments_announce(loop, EVENT_BEFORE_STEP, task);
-  if (task->state == TASK_NEW && task_is_cancelled(task))
+  if (task->state == TASK_NEW && task_is_cancelled(task) && !task->always_starts)
     end_unstarted(task);
   else
     run_step(task);

@@ -127,6 +127,8 @@ struct Task {
   bool warned : 1;     /* about swallowing a cancellation */
   bool is_named : 1;   /* `label` is a given name */
   bool has_locals : 1; /* TASK_LOCALS is set */
+  /* It runs even if it is cancelled before its start, as it has cleanup to do for others. */
+  bool always_starts : 1;
   int slot; /* keeps the userdata alive while the task lives or is unawaited; SLOT_WEAK; or 0 */
   Wait wait;
   Scope own_scope;

@@ -22,6 +22,7 @@ bench_needs=(
   'wrk         program wrk'
   'openssl     program openssl'
   'cargo       program cargo'
+  'redis-server program redis-server'
 )
 
 # Installing nginx would start it as a service, so its packages are only unpacked.

@@ -8,6 +8,7 @@ local ways = {
   [""] = { program = lull, code = 0 },
   ["fails"] = { program = lull, code = 1 },
   ["--virtual-time"] = { program = lull .. " --virtual-time", code = 0 },
+  ["redis"] = { program = lull, code = 0 },
   ["lua5.4"] = { program = "lua5.4", code = 0 },
   ["busted"] = { program = 'lua5.4 "$(command -v busted)" --helper=lull.busted', code = 0 },
 }
@@ -39,8 +40,11 @@ local function run_example(block)
   local way = assert(ways[name], "no such way to run an example: " .. name)
   local folder <close> = command.folder()
   command.write_file(folder / "example.lua", block.text)
+  local server <close> = name == "redis" and require("spec.support.redis").start()
+  local setting = server and ("export REDIS_URL=redis://127.0.0.1:%d; "):format(server.port) or ""
   local result = command.shell(
-    ("build=$(realpath %s) && cd %s && mkdir empty && cd empty && exec %s ../example.lua"):format(
+    ("%sbuild=$(realpath %s) && cd %s && mkdir empty && cd empty && exec %s ../example.lua"):format(
+      setting,
       command.quote(command.build),
       command.quote(folder.path),
       way.program

@@ -39,6 +39,10 @@ local samples = {
   ["lull.RateLimit"] = function()
     return lull.rate_limit(1)
   end,
+  ["lull.RedisQueue"] = function()
+    local server <close> = require("spec.support.redis").start()
+    return require("lull.redis").queue("redis://127.0.0.1:" .. server.port, "jobs")
+  end,
   ["lull.Semaphore"] = function()
     return lull.semaphore(1)
   end,

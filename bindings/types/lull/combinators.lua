@@ -8,8 +8,8 @@ local lull = {}
 ---@alias lull.Job function|lull.Task
 
 --- A list, an iterator function, a generator (closed at the end) or a Queue (`task_done` is called
---- after each item).
----@alias lull.Source any[]|function|lull.Generator|lull.Completions|lull.Queue
+--- after each item). For a Redis queue, it is called only once the function has returned.
+---@alias lull.Source any[]|function|lull.Generator|lull.Completions|lull.Queue|lull.RedisQueue
 
 ---@class lull.Settled
 ---@field ok boolean
