@@ -25,9 +25,9 @@ Scope *deadlock_scope(Loop *loop) {
 /* Some waits ignore cancellation, since they only wait for tasks that are being cancelled too. If
  * such waits form a cycle, one of them has to be ended all the same. The last one in the walk of
  * the tree is chosen, because no other such wait lies below it. */
-static void cancel_last_resort(Scope *victim) {
+static void cancel_last_resort(Scope *stuck) {
   Task *last = NULL;
-  for (Scope *scope = victim; scope != NULL; scope = scope_walk(scope, victim, true)) {
+  for (Scope *scope = stuck; scope != NULL; scope = scope_walk(scope, stuck, true)) {
     Task *task = scope->inner == NULL ? scope->task : NULL;
     if (task != NULL && task->wait.own.kind->is_last_resort) last = task;
   }
@@ -35,11 +35,11 @@ static void cancel_last_resort(Scope *victim) {
 }
 
 void deadlock_break(Loop *loop) {
-  Scope *victim = deadlock_scope(loop);
-  if (victim != loop->foreground) group_of_scope(victim)->deadlocked = true;
+  Scope *stuck = deadlock_scope(loop);
+  if (stuck != loop->foreground) group_of_scope(stuck)->deadlocked = true;
   instruments_announce(loop, EVENT_DEADLOCK, NULL);
-  scope_cancel_through_shields(victim);
-  if (loop->first_ready == NULL) cancel_last_resort(victim);
+  scope_cancel_through_shields(stuck);
+  if (loop->first_ready == NULL) cancel_last_resort(stuck);
   if (loop->first_ready != NULL) return;
   report("no task can be cancelled out of this deadlock; exiting");
   loop_exit(loop, 1);

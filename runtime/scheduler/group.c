@@ -73,15 +73,15 @@ static void find_runs(Scope *top) {
       block_around(scope)->run = group_enclosing_run(scope->parent);
 }
 
-void group_abandon(lua_State *L, Group *group, Group *heir) {
+void group_abandon(lua_State *L, Group *group, Group *new_parent) {
   while (!list_is_empty(&group->children)) {
     Task *task = CONTAINER_OF(group->children.next, Task, sibling);
     list_remove(&task->sibling);
-    task->own_scope.parent = &heir->block.scope;
+    task->own_scope.parent = &new_parent->block.scope;
     task->own_scope.cancelled_by = NULL;
     find_runs(&task->own_scope);
     scope_cancel_through_shields(&task->own_scope);
-    group_add_child(heir, task);
+    group_add_child(new_parent, task);
   }
   while (!list_is_empty(&group->unawaited))
     task_mark_awaited(L, CONTAINER_OF(group->unawaited.next, Task, sibling));

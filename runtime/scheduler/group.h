@@ -22,7 +22,7 @@ static inline Group *group_enclosing_run(Scope *scope) { return block_around(sco
 
 /* For step.c. */
 void group_add_child(Group *group, Task *task);
-void group_abandon(lua_State *L, Group *group, Group *heir);
+void group_abandon(lua_State *L, Group *group, Group *new_parent);
 void group_remove_child(lua_State *L, Group *group, Task *task, bool watched);
 
 #endif

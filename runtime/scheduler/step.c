@@ -112,10 +112,10 @@ void task_start(lua_State *L, Group *group, int first, int count, bool daemon) {
 /* Blocks are left open only by a coroutine that was reset behind lull's back. Their tasks pass to
  * the task's own group, cancelled. */
 static void abandon_blocks(lua_State *L, Task *task) {
-  Group *heir = group_of_scope(task->own_scope.parent);
+  Group *new_parent = group_of_scope(task->own_scope.parent);
   while (task->scope != &task->own_scope) {
     if (scope_is_group(task->scope))
-      group_abandon(L, group_of_scope(task->scope), heir);
+      group_abandon(L, group_of_scope(task->scope), new_parent);
     else
       block_leave(task);
   }

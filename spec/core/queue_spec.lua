@@ -301,7 +301,7 @@ describe("select #virtual", function()
     assert.same({ 5, { "c" }, { "b" } }, { lull.now(), drain(left), drain(right) })
   end)
 
-  it("stands in line with the getters", function()
+  it("takes its turn among the getters", function()
     local queue = lull.queue()
     local first, second = waiting(queue.get, queue), waiting(lull.select, queue)
     local third = waiting(queue.get, queue)
