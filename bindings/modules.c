@@ -24,6 +24,7 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
                                           {"native.http_files", open_http_files},
                                           {"native.http_text", open_http_text},
                                           {"native.sqlite", open_sqlite},
+                                          {"native.drivers", open_drivers},
                                           {"native.websocket", open_websocket},
                                           {"native.redis", open_redis},
                                           {"json", open_json}};
@@ -35,8 +36,9 @@ static void (*const native_parts[])(lua_State *L) = {
     register_workers,   register_select, register_task_local, register_reporter};
 static const char *const lua_parts[] = {"combinators", "each", "explore", "on_demand"};
 
-static const char *const public_modules[] = {"net",    "fs",   "process",   "signal", "http",
-                                             "sqlite", "json", "websocket", "redis",  "busted"};
+static const char *const public_modules[] = {"net",   "fs",     "process",   "signal",
+                                             "http",  "sqlite", "json",      "websocket",
+                                             "redis", "busted", "luasocket", "cosocket"};
 
 /* In the registry: what has been imported, by name. */
 static const char imported_key[] = "lull.imported";
@@ -141,3 +143,5 @@ PUBLIC_MODULE(json)
 PUBLIC_MODULE(websocket)
 PUBLIC_MODULE(redis)
 PUBLIC_MODULE(busted)
+PUBLIC_MODULE(luasocket)
+PUBLIC_MODULE(cosocket)

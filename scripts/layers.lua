@@ -22,9 +22,16 @@ local LAYERS = {
     "bindings/io/sqlite",
   },
   { "bindings/io/tls" },
-  { "bindings/io/http", "bindings/io/redis", "bindings/io/websocket" },
+  { "bindings/io/drivers", "bindings/io/http", "bindings/io/redis", "bindings/io/websocket" },
   { "bindings/io/http/client" },
-  { "bindings/lull", "bindings/lull/repl", "bindings/types", "bindings/types/lull" },
+  {
+    "bindings/lull",
+    "bindings/lull/cosocket",
+    "bindings/lull/luasocket",
+    "bindings/lull/repl",
+    "bindings/types",
+    "bindings/types/lull",
+  },
   { "bindings" },
   { "bindings/cli" },
 }

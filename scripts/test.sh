@@ -55,6 +55,24 @@ unpack_promtool() (
     dpkg-deb --extract ./*.deb files && mv files/usr/bin/promtool "$tools/promtool"
 )
 
+# Installing lua-nginx-redis would bring nginx with it, and start that.
+provide_resty_redis() {
+  export LULL_RESTY_REDIS=$tools/lua-nginx-redis/usr/share/lua/5.1/nginx/redis.lua
+  if [[ -f $LULL_RESTY_REDIS ]]; then return; fi
+  has_program apt-get || die "put lua-resty-redis at $LULL_RESTY_REDIS, and try again"
+  unpack_resty_redis || { as_root apt-get update -qq && unpack_resty_redis; } ||
+    die "could not fetch lua-nginx-redis"
+}
+
+unpack_resty_redis() (
+  mkdir -p "$tools"
+  download=$(mktemp -d -p "$tools")
+  trap 'rm -rf "$download"' EXIT
+  say "unpacking lua-nginx-redis into $tools/lua-nginx-redis"
+  cd "$download" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" lua-nginx-redis &&
+    dpkg-deb --extract ./*.deb "$tools/lua-nginx-redis"
+)
+
 use_sanitizers() {
   [[ -x $build/bin/lua5.4 ]] || die "specs under a sanitizer need a build made with GCC and patchelf"
   PATH=$build/bin:$PATH
@@ -154,6 +172,7 @@ main() {
   local argument arguments=()
   provide "${build_needs[@]}" "${spec_needs[@]}"
   provide_promtool
+  provide_resty_redis
   # shellcheck disable=SC2119
   build_lull
 

@@ -34,6 +34,7 @@ int open_http_server(lua_State *L);
 int open_http_files(lua_State *L);
 int open_http_text(lua_State *L);
 int open_sqlite(lua_State *L);
+int open_drivers(lua_State *L);
 int open_json(lua_State *L);
 int open_websocket(lua_State *L);
 int open_redis(lua_State *L);

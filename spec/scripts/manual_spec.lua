@@ -70,7 +70,8 @@ for page in command.shell("ls README.md docs/*.md").stdout:gmatch "[^\n]+" do
     end)
 
     for _, block in ipairs(read_blocks(page)) do
-      if block.language == "lua" then
+      -- An example that needs servers is run by a spec that starts them.
+      if block.language == "lua" and not block.text:find "^%-%- run: with%-servers" then
         it("has a working example at line " .. block.line, function()
           run_example(block)
         end)
