@@ -157,6 +157,8 @@ end
 ---@param self lull.private.RedisClient
 local function run(self)
   local ledger = self.ledger
+  -- The loop's clock starts anew in each run.
+  self.tidy_at = math.min(self.tidy_at, lull.now() + self.period)
   local served, problem = pcall(serve, self)
   if not served or self.is_disconnected then
     self.session:stop_watching()

@@ -257,6 +257,27 @@ describe("a worker of a Redis queue", function()
     assert.same({ "last words" }, queues.drain(queue))
   end)
 
+  it("renews its lease in a run that follows a long one", function()
+    local server <close> = servers.start()
+    local result = command.plain_script(([[
+      local function open()
+        return require("lull.redis").queue(%q, "jobs", { lease = 1 })
+      end
+      local queue = lull.run({ virtual_time = true }, function()
+        lull.sleep(1000)
+        local queue = open()
+        queue:put(1)
+        lull.sleep(1)
+        return queue
+      end)
+      lull.run(function()
+        queue:get()
+        local other = open()
+        print(lull.within(2.2, other.get, other))
+      end)]]):format(queues.url(server)))
+    assert.equal("false\n", result.stdout, result.stderr)
+  end)
+
   it("uses one queue in several runs", function()
     local server <close> = servers.start()
     local result = command.plain_script(([[
