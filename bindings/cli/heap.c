@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "runtime/base/list.h"
+#include "runtime/platform/memory.h"
 
 #define GRAIN ((size_t)16)
 #define PAGE_BYTES ((size_t)64 << 10)
@@ -21,21 +22,31 @@
 #define MOST_SMALL ((size_t)1024)
 #endif
 
-/* So many regions' worth of free pages are kept for the next burst. */
-#define SPARE_REGIONS 4
+/* A heap of up to this many pages is small: it is given memory only as it touches it, and may keep
+ * as many free pages for the next burst. */
+#define FEW_PAGES (4 * PAGES_PER_REGION)
+
+/* Each cycle of the collector frees more than it leaves, and the next one needs it all again. So a
+ * larger heap may keep this many free pages for each one in use. */
+#define SPARES_PER_PAGE 2
+
+/* For the rarer paths, so that the common ones need to save no registers. */
+#define OUT_OF_LINE __attribute__((noinline))
 
 typedef struct Page {
   Link link;   /* among the pages of its size that have room, or among the spare ones */
   void *freed; /* blocks, each holding the address of the next */
   char *fresh; /* the first block never given out */
   uint32_t size, used, capacity;
-  uint32_t pages_in_use; /* of the region, in its first page */
+  /* These two are the region's, in its first page. */
+  uint32_t pages_in_use;
+  Link vacancy; /* among the regions with no page in use */
 } Page;
 
 struct Heap {
   List with_room[MOST_SMALL / GRAIN + 1];
-  List spare;
-  size_t spare_pages;
+  List spare, vacant;
+  size_t spare_pages, used_pages;
   char *untouched, *untouched_end; /* the pages of the newest region that were never used */
 };
 
@@ -57,6 +68,7 @@ static bool map_region(Heap *heap) {
   size_t before = (size_t)(region - start);
   (void)munmap(start, before); /* if a trim fails, address space is all that is lost */
   if (before < REGION_BYTES) (void)munmap(region + REGION_BYTES, REGION_BYTES - before);
+  list_init(&aligned_down(region, REGION_BYTES)->vacancy);
   heap->untouched = region;
   heap->untouched_end = region + REGION_BYTES;
   return true;
@@ -70,48 +82,12 @@ static Page *take_page(Heap *heap) {
     return page;
   }
   if (heap->untouched == heap->untouched_end && !map_region(heap)) return NULL;
+  if (heap->used_pages >= FEW_PAGES) memory_prefault(heap->untouched, PAGE_BYTES);
   heap->untouched += PAGE_BYTES;
   return aligned_down(heap->untouched - PAGE_BYTES, PAGE_BYTES);
 }
 
-static bool add_page(Heap *heap, size_t class) {
-  Page *page = take_page(heap);
-  if (page == NULL) return false;
-  aligned_down(page, REGION_BYTES)->pages_in_use++;
-  size_t header = size_class(sizeof *page) * GRAIN;
-  page->freed = NULL;
-  page->fresh = (char *)page + header;
-  page->size = (uint32_t)(class * GRAIN);
-  page->capacity = (uint32_t)(PAGE_BYTES - header) / page->size;
-  list_append(&heap->with_room[class], &page->link);
-  return true;
-}
-
-static void unmap_region(Heap *heap, char *region) {
-  bool is_newest = region + REGION_BYTES == heap->untouched_end;
-  for (char *page = region; page < (is_newest ? heap->untouched : region + REGION_BYTES);
-       page += PAGE_BYTES) {
-    list_remove(&aligned_down(page, PAGE_BYTES)->link);
-    heap->spare_pages--;
-  }
-  if (is_newest) heap->untouched = heap->untouched_end = NULL;
-  (void)munmap(region, REGION_BYTES);
-}
-
-static void release_page(Heap *heap, Page *page) {
-  list_remove(&page->link);
-  list_append(&heap->spare, &page->link);
-  heap->spare_pages++;
-  Page *region = aligned_down(page, REGION_BYTES);
-  if (--region->pages_in_use == 0 && heap->spare_pages > SPARE_REGIONS * PAGES_PER_REGION)
-    unmap_region(heap, (char *)region);
-}
-
-static void *allocate(Heap *heap, size_t size) {
-  if (!is_small(size)) return malloc(size);
-  List *pages = &heap->with_room[size_class(size)];
-  if (list_is_empty(pages) && !add_page(heap, size_class(size))) return NULL;
-  Page *page = CONTAINER_OF(pages->next, Page, link);
+static inline void *take_block(Page *page) {
   void *block = page->freed;
   if (block != NULL) {
     page->freed = *(void **)block;
@@ -123,7 +99,52 @@ static void *allocate(Heap *heap, size_t size) {
   return block;
 }
 
-static void release(Heap *heap, void *block, size_t size) {
+OUT_OF_LINE static void *allocate_in_new_page(Heap *heap, size_t class) {
+  Page *page = take_page(heap);
+  if (page == NULL) return NULL;
+  Page *region = aligned_down(page, REGION_BYTES);
+  if (region->pages_in_use++ == 0) list_remove(&region->vacancy);
+  heap->used_pages++;
+  size_t header = size_class(sizeof *page) * GRAIN;
+  page->freed = NULL;
+  page->fresh = (char *)page + header;
+  page->size = (uint32_t)(class * GRAIN);
+  page->capacity = (uint32_t)(PAGE_BYTES - header) / page->size;
+  list_append(&heap->with_room[class], &page->link);
+  return take_block(page);
+}
+
+static inline void *allocate(Heap *heap, size_t size) {
+  if (!is_small(size)) return malloc(size);
+  List *pages = &heap->with_room[size_class(size)];
+  if (list_is_empty(pages)) return allocate_in_new_page(heap, size_class(size));
+  return take_block(CONTAINER_OF(pages->next, Page, link));
+}
+
+static void unmap_vacant_region(Heap *heap) {
+  char *region = (char *)aligned_down(heap->vacant.next, REGION_BYTES);
+  list_remove(heap->vacant.next);
+  bool is_newest = region + REGION_BYTES == heap->untouched_end;
+  for (char *page = region; page < (is_newest ? heap->untouched : region + REGION_BYTES);
+       page += PAGE_BYTES) {
+    list_remove(&aligned_down(page, PAGE_BYTES)->link);
+    heap->spare_pages--;
+  }
+  if (is_newest) heap->untouched = heap->untouched_end = NULL;
+  (void)munmap(region, REGION_BYTES);
+}
+
+OUT_OF_LINE static void release_page(Heap *heap, Page *page) {
+  list_remove(&page->link);
+  list_append(&heap->spare, &page->link);
+  heap->spare_pages++;
+  Page *region = aligned_down(page, REGION_BYTES);
+  if (--region->pages_in_use == 0) list_append(&heap->vacant, &region->vacancy);
+  size_t most_spare = FEW_PAGES + SPARES_PER_PAGE * --heap->used_pages;
+  while (heap->spare_pages > most_spare && !list_is_empty(&heap->vacant)) unmap_vacant_region(heap);
+}
+
+static inline void release(Heap *heap, void *block, size_t size) {
   if (!is_small(size)) {
     free(block);
     return;
@@ -135,7 +156,7 @@ static void release(Heap *heap, void *block, size_t size) {
   if (page->used == 0) release_page(heap, page);
 }
 
-static void *resize(Heap *heap, void *block, size_t old_size, size_t size) {
+OUT_OF_LINE static void *resize(Heap *heap, void *block, size_t old_size, size_t size) {
   if (!is_small(old_size) && !is_small(size)) return realloc(block, size);
   if (size_class(old_size) == size_class(size)) return block;
   void *moved = allocate(heap, size);
@@ -157,11 +178,11 @@ Heap *heap_new(void) {
   if (heap == NULL) return NULL;
   for (size_t class = 0; class <= MOST_SMALL / GRAIN; class ++) list_init(&heap->with_room[class]);
   list_init(&heap->spare);
+  list_init(&heap->vacant);
   return heap;
 }
 
 void heap_free(Heap *heap) {
-  while (heap != NULL && !list_is_empty(&heap->spare))
-    unmap_region(heap, (char *)aligned_down(heap->spare.next, REGION_BYTES));
+  while (heap != NULL && !list_is_empty(&heap->vacant)) unmap_vacant_region(heap);
   free(heap);
 }
