@@ -6,7 +6,8 @@
 
 #define LAG_WINDOW_SECONDS 60
 
-/* Timing a batch costs a call for each step, so of those with no timer due, only some are timed. */
+/* Timing a batch costs a reading of the clock, so of those with no timer due, only some are timed.
+ */
 #define BATCH_SAMPLE_PERIOD (10 * MILLISECOND)
 
 /* A histogram of microseconds, with STEPS buckets for each doubling, up to about 19 hours. */
@@ -94,20 +95,14 @@ static void on_turn(Instrument *instrument, Task *none) {
   if (!lag->is_timing_batch) return;
   if (deadline <= now) record(lag, now, now - deadline);
   lag->batch_due = deadline <= now ? deadline : now;
-  instrument_ask_attention(loop);
 }
 
-static void on_attention(Instrument *instrument, Task *task) {
+static void on_last_step(Instrument *instrument, Task *none) {
+  (void)none;
   Lag *lag = (Lag *)instrument;
-  Loop *loop = instrument->loop;
-  if (task == NULL || !lag->is_timing_batch) return;
-  lag->is_timing_batch = task != loop->last_of_batch && loop->first_ready != loop->last_of_batch;
-  if (lag->is_timing_batch) {
-    instrument_ask_attention(loop);
-  } else if (task != loop->last_of_batch) {
-    Nanoseconds now = loop_now(loop);
-    record(lag, now, now - lag->batch_due);
-  }
+  if (!lag->is_timing_batch) return;
+  Nanoseconds now = loop_now(instrument->loop);
+  record(lag, now, now - lag->batch_due);
 }
 
 static void on_stop(Instrument *instrument, Task *none) {
@@ -117,6 +112,6 @@ static void on_stop(Instrument *instrument, Task *none) {
 
 static const InstrumentKind lag_kind = {
     sizeof(Lag),
-    {[EVENT_TURN] = on_turn, [EVENT_ATTENTION] = on_attention, [EVENT_STOP] = on_stop}};
+    {[EVENT_TURN] = on_turn, [EVENT_LAST_STEP] = on_last_step, [EVENT_STOP] = on_stop}};
 
 void lag_attach(lua_State *L, Loop *loop) { instrument_attach(L, loop, &lag_kind); }

@@ -4,19 +4,26 @@
 
 #include "runtime/base/traceback.h"
 
-static void update_heard_events(Loop *loop) {
+static void link_handlers(Loop *loop) {
   loop->heard_events = 0;
-  for (const Instrument *each = loop->instruments; each != NULL; each = each->next)
-    for (int event = 0; event < EVENT_COUNT; event++)
-      if (each->kind->on[event] != NULL) loop->heard_events |= 1U << event;
+  for (int event = 0; event < EVENT_COUNT; event++) {
+    Instrument *previous = loop->instruments;
+    for (Instrument *each = loop->instruments; each != NULL; each = each->next) {
+      bool handles = each->kind->on[event] != NULL;
+      if (handles) previous->next_for[event] = each;
+      if (handles) previous = each;
+      each->next_for[event] = NULL;
+      loop->heard_events |= (unsigned)handles << event;
+    }
+  }
 }
 
 void *instrument_attach(lua_State *L, Loop *loop, const InstrumentKind *kind) {
   Instrument *instrument = calloc(1, kind->size);
   if (instrument == NULL) raise_out_of_memory(L);
-  *instrument = (Instrument){kind, loop, loop->instruments};
+  *instrument = (Instrument){.kind = kind, .loop = loop, .next = loop->instruments};
   loop->instruments = instrument;
-  update_heard_events(loop);
+  link_handlers(loop);
   return instrument;
 }
 
@@ -24,7 +31,7 @@ static void detach(Loop *loop, Instrument *instrument) {
   Instrument **link = &loop->instruments;
   while (*link != instrument) link = &(*link)->next;
   *link = instrument->next;
-  update_heard_events(loop);
+  link_handlers(loop);
   free(instrument);
 }
 
@@ -38,7 +45,7 @@ void *instrument_find(const Loop *loop, const InstrumentKind *kind) {
 
 void instruments_call(Loop *loop, LoopEvent event, Task *task) {
   for (Instrument *each = loop->instruments, *next; each != NULL; each = next) {
-    next = each->next;
+    next = each->next_for[event];
     if (each->kind->on[event] != NULL) each->kind->on[event](each, task);
   }
 }

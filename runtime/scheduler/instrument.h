@@ -18,12 +18,13 @@ typedef enum LoopEvent {
   /* This has the task of the step that has just ended, or NULL between batches. */
   EVENT_ATTENTION, /* see instrument_ask_attention */
   /* These have NULL. */
-  EVENT_TURN,     /* a batch is next: loop->turn_time is fresh, and due timers have not expired */
-  EVENT_IDLE,     /* the loop's thread is about to sleep, or to return to its host */
-  EVENT_BUSY,     /* it is back */
-  EVENT_DEADLOCK, /* see deadlock.h */
-  EVENT_EXIT,     /* the process exits in the middle of the run */
-  EVENT_STOP,     /* the run is over, and the instrument is freed next */
+  EVENT_TURN,      /* a batch is next: loop->turn_time is fresh, and due timers have not expired */
+  EVENT_LAST_STEP, /* of a batch of several steps, only one is left */
+  EVENT_IDLE,      /* the loop's thread is about to sleep, or to return to its host */
+  EVENT_BUSY,      /* it is back */
+  EVENT_DEADLOCK,  /* see deadlock.h */
+  EVENT_EXIT,      /* the process exits in the middle of the run */
+  EVENT_STOP,      /* the run is over, and the instrument is freed next */
   EVENT_COUNT
 } LoopEvent;
 
@@ -38,6 +39,7 @@ struct Instrument {
   const InstrumentKind *kind;
   Loop *loop;
   Instrument *next;
+  Instrument *next_for[EVENT_COUNT]; /* the next that handles each event */
 };
 
 /* Returns a new instrument, zeroed but for its Instrument. Raises if memory ran out. */

@@ -243,11 +243,13 @@ void tasks_run_batch(Loop *loop) {
   if (loop->first_ready == NULL) return;
   if (loop->options.seeded) ready_shuffle(loop);
   loop->last_of_batch = loop->last_ready;
+  const Task *first = loop->first_ready;
   for (bool more = true; more;) {
     Task *task = loop->first_ready;
     ready_set_first(loop, task->next_ready);
     prefetch(task->next_ready);
     more = task != loop->last_of_batch;
+    if (!more && task != first) instruments_announce(loop, EVENT_LAST_STEP, NULL);
     resume(task);
   }
 }

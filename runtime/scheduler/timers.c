@@ -5,6 +5,9 @@
 /* Four children lie side by side in memory, and halve the depth of a binary heap. */
 #define ARITY 4
 
+/* So many entries at the top of the heap are used often enough to stay in the cache. */
+#define CACHED_ENTRIES 1024
+
 static bool is_earlier(const TimerEntry *left, const TimerEntry *right) {
   return left->deadline != right->deadline ? left->deadline < right->deadline
                                            : left->sequence < right->sequence;
@@ -29,6 +32,7 @@ static size_t sift_up(Timers *timers, size_t index, const TimerEntry *entry) {
 /* In a large heap, each level is a miss in the cache. This starts on the next one early. */
 static void prefetch_children(const Timers *timers, size_t first_parent) {
   size_t first = first_parent * ARITY + 1;
+  if (first < CACHED_ENTRIES) return;
   for (size_t child = first; child < first + ARITY * ARITY && child < timers->count; child += 2)
     __builtin_prefetch(&timers->entries[child]);
 }
