@@ -18,14 +18,24 @@ local function answer(stream)
   stream:write "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 end
 
+-- The server is this script in a process of its own, with perhaps a certificate and a key.
+if arg[1] == "serve" then
+  local tls = arg[2] and { cert = arg[2], key = arg[3] }
+  local listener = assert(net.listen("127.0.0.1", 0, { tls = tls }))
+  print(listener.port)
+  io.stdout:flush()
+  listener:serve(answer)
+end
+
 ---@param module string
 ---@param scheme string
----@param tls lull.TlsOptions?
+---@param ... string For the server.
 ---@return boolean is_met
-local function measure(module, scheme, tls)
-  local listener <close> = assert(net.listen("127.0.0.1", 0, { tls = tls }))
-  lull.spawn({ daemon = true }, listener.serve, listener, answer)
-  local request, url = require(module).request, ("%s://127.0.0.1:%d"):format(scheme, listener.port)
+local function measure(module, scheme, ...)
+  local argv = { arg[-1], "--slow", "0", arg[0], "serve", ... }
+  local server <close> = assert(process.spawn(argv, { stdout = "pipe" }))
+  local url = ("%s://127.0.0.1:%s"):format(scheme, assert(server.stdout:read_line()))
+  local request = require(module).request
   local began = lull.now()
   lull.group(function(group)
     for _ = 1, REQUESTS do
@@ -49,5 +59,6 @@ assert(process.run({
   "-keyout", tls.key, "-out", tls.cert,
 }, { check = true }))
 
-local plain, secure = measure("socket.http", "http"), measure("ssl.https", "https", tls)
+local plain, secure =
+  measure("socket.http", "http"), measure("ssl.https", "https", tls.cert, tls.key)
 lull.exit(plain and secure)
