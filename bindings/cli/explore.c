@@ -14,12 +14,18 @@
 #include "bindings/cli/output_redirect.h"
 #include "bindings/cli/program.h"
 #include "runtime/base/report.h"
+#include "runtime/search/shrink.h"
 
 #define PROGRESS_INTERVAL (20 * MILLISECOND)
 #define ERASE_LINE "\r\033[K"
 #define SAFE_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:@_"
 
+/* The most words that a run has beyond those of the command line. */
+#define ADDED_WORDS 5
+
 typedef struct Explorer {
+  Subject subject;
+  const Options *options;
   lua_Integer seed, seeds;
   char seed_text[24];
   char **words; /* the command line of a run; one of them is `seed_text` */
@@ -31,24 +37,25 @@ typedef struct Explorer {
   OutputRedirect redirect;
 } Explorer;
 
-/* The command line with "--virtual-time --seed K" in place of "--explore N". */
-static char **make_words(char **original, char *seed_text) {
-  size_t count = 0;
-  while (original[count] != NULL) count++;
-  char **words = calloc(count + 4, sizeof *words);
-  if (words == NULL) return NULL;
-  char **next = words;
+/* Sets `words` to the command line with "--virtual-time --seed K", and any choices, in place of
+ * "--explore N". */
+static void make_words(Explorer *explorer, const char *choices) {
+  char **original = explorer->options->words, **next = explorer->words;
   *next++ = original[0];
   *next++ = "--virtual-time";
   *next++ = "--seed";
-  *next++ = seed_text;
+  *next++ = explorer->seed_text;
+  if (choices != NULL) {
+    *next++ = "--choices";
+    *next++ = (char *)choices;
+  }
   int copied = 1, position = 1;
   for (Flag flag; options_next_flag(original, &position, &flag);) {
     if (flag.kind == FLAG_EXPLORE || flag.kind == FLAG_VIRTUAL_TIME) copied = position;
     while (copied < position) *next++ = original[copied++];
   }
   while (original[copied] != NULL) *next++ = original[copied++];
-  return words;
+  *next = NULL;
 }
 
 static void print_quoted(const char *word) {
@@ -64,10 +71,7 @@ static void print_quoted(const char *word) {
   fputc('\'', stderr);
 }
 
-static void print_replay(const Explorer *explorer, int status) {
-  if (WIFSIGNALED(status)) report("the run was killed: %s", strsignal(WTERMSIG(status)));
-  report("seed %s of " LUA_INTEGER_FMT " failed. To replay it:", explorer->seed_text,
-         explorer->seeds);
+static void print_command(const Explorer *explorer) {
   fputc(' ', stderr);
   for (char **word = explorer->words; *word != NULL; word++) {
     fputc(' ', stderr);
@@ -129,6 +133,48 @@ static int be_the_run(Explorer *explorer) {
   program_run(&options);
 }
 
+/* A trial writes none of the files that the failed run has left. */
+static int be_the_trial(Subject *subject, const char *choices) {
+  Explorer *explorer = CONTAINER_OF(subject, Explorer, subject);
+  sigprocmask(SIG_SETMASK, &explorer->former_mask, NULL);
+  make_words(explorer, choices);
+  Options options;
+  if (!options_parse(explorer->words, &options)) return EXIT_USAGE;
+  options.run.diagnostics = (DiagnosticOptions){.slow = options.run.diagnostics.slow};
+  program_run(&options);
+}
+
+static bool is_interrupted(Subject *subject) {
+  Explorer *explorer = CONTAINER_OF(subject, Explorer, subject);
+  for (int number; (number = sigtimedwait(&explorer->awaited, NULL, &(struct timespec){0})) > 0;)
+    if (number == SIGINT || number == SIGTERM) explorer->interruption = number;
+  return explorer->interruption != 0;
+}
+
+static void rewind_input(const Explorer *explorer) {
+  if (explorer->input >= 0) lseek(STDIN_FILENO, explorer->input, SEEK_SET);
+}
+
+/* The seed's own command comes first, so that nothing is lost if shrinking is interrupted. */
+static void explain_failure(Explorer *explorer, int status) {
+  if (WIFSIGNALED(status)) report("the run was killed: %s", strsignal(WTERMSIG(status)));
+  report("seed %s of " LUA_INTEGER_FMT " failed. To replay it:", explorer->seed_text,
+         explorer->seeds);
+  print_command(explorer);
+  rewind_input(explorer);
+  Shrunk shrunk;
+  shrink(&explorer->subject, &shrunk);
+  if (shrunk.story[0] == '\0' || explorer->interruption != 0) return;
+  report("%s", shrunk.story);
+  if (shrunk.choices[0] != '\0') {
+    report("to replay just that:");
+    make_words(explorer, shrunk.choices);
+  } else {
+    report("to replay the seed:");
+  }
+  print_command(explorer);
+}
+
 /* As under `| head`, which is no fault of the seed's. */
 static bool lost_its_reader(int status) {
   struct pollfd output = {.fd = STDOUT_FILENO};
@@ -145,8 +191,8 @@ static int conclude(Explorer *explorer, int status) {
     return 128 + explorer->interruption;
   }
   if (status != 0) {
-    print_replay(explorer, status);
-    return EXIT_FAILURE;
+    explain_failure(explorer, status);
+    return explorer->interruption != 0 ? 128 + explorer->interruption : EXIT_FAILURE;
   }
   report("%s seed%s passed", explorer->seed_text, explorer->seeds == 1 ? "" : "s");
   return EXIT_SUCCESS;
@@ -157,7 +203,10 @@ static int try_seeds(Explorer *explorer) {
   while (status == 0 && explorer->interruption == 0 && explorer->seed < explorer->seeds) {
     snprintf(explorer->seed_text, sizeof explorer->seed_text, LUA_INTEGER_FMT, ++explorer->seed);
     show_progress(explorer);
-    if (explorer->input >= 0) lseek(STDIN_FILENO, explorer->input, SEEK_SET);
+    bool needs_choices =
+        !explorer->options->run.loop.simulate && choices_go_beyond_shuffle(explorer->seed);
+    make_words(explorer, needs_choices ? ALL_CHOICES : NULL);
+    rewind_input(explorer);
     pid_t run = fork();
     if (run == 0) return be_the_run(explorer);
     if (run < 0) {
@@ -189,8 +238,13 @@ int explore_run(const Options *options) {
     report("cannot open %s: %s", script, strerror(errno));
     return EXIT_FAILURE;
   }
-  Explorer explorer = {.seeds = options->explore, .input = lseek(STDIN_FILENO, 0, SEEK_CUR)};
-  explorer.words = make_words(options->words, explorer.seed_text);
+  Explorer explorer = {.subject = {.run = be_the_trial, .is_interrupted = is_interrupted},
+                       .options = options,
+                       .seeds = options->explore,
+                       .input = lseek(STDIN_FILENO, 0, SEEK_CUR)};
+  size_t count = 0;
+  while (options->words[count] != NULL) count++;
+  explorer.words = calloc(count + ADDED_WORDS + 1, sizeof *explorer.words);
   if (explorer.words == NULL) {
     report("not enough memory");
     return EXIT_FAILURE;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/base/report.h"
+#include "runtime/scheduler/departures.h"
 #include "runtime/scheduler/reports.h"
 
 #define HINT "\nTry 'lull --help'."
@@ -23,6 +24,7 @@ static const Flag known_flags[] = {
     {.kind = FLAG_VIRTUAL_TIME, .name = "--virtual-time"},
     {.kind = FLAG_SIMULATE, .name = "--simulate"},
     {.kind = FLAG_SEED, .name = "--seed", .takes_value = true},
+    {.kind = FLAG_CHOICES, .name = "--choices", .takes_value = true},
     {.kind = FLAG_EXPLORE, .name = "--explore", .takes_value = true},
     {.kind = FLAG_SLOW, .name = "--slow", .takes_value = true},
     {.kind = FLAG_STRICT, .name = "--strict"},
@@ -54,6 +56,7 @@ void options_print_help(void) {
         "  --simulate      the same, on a network in memory whose faults a seed draws\n"
         "  --seed N        shuffle tasks that are ready together; seed math.random\n"
         "  --explore N     run under seeds 1 to N in virtual time, until one fails\n"
+        "  --choices LIST  with --seed, replay a run that --explore has found\n"
         "  --slow SECONDS  report a task that blocks for longer (default 0.1, 0 is off)\n"
         "  --strict        exit with 1 if anything was reported: a lost error, a stall\n"
         "  --timeline      at exit, chart what each task did when\n"
@@ -136,6 +139,9 @@ static bool apply_value(const Flag *flag, Options *options) {
   case FLAG_SEED:
     options->run.loop.seeded = true;
     return parse_integer(flag->value, &options->run.loop.seed) || refuse_value(flag, "an integer");
+  case FLAG_CHOICES:
+    options->run.choices = flag->value;
+    return departures_are_valid(flag->value) || refuse_value(flag, "a list that --explore printed");
   case FLAG_EXPLORE:
     return (parse_integer(flag->value, &options->explore) && options->explore > 0) ||
            refuse_value(flag, "a count of 1 or more");
@@ -217,5 +223,7 @@ bool options_parse(char **words, Options *options) {
     options->interactive = options->version = isatty(STDIN_FILENO);
     options->from_stdin = !options->interactive;
   }
+  if (options->run.choices != NULL && !options->run.loop.seeded)
+    return refuse("'--choices' needs the '--seed' that was printed with it, and no '--explore'");
   return options->explore == 0 || check_exploring(options);
 }

@@ -12,6 +12,7 @@
 #include "bindings/modules.h"
 #include "runtime/base/report.h"
 #include "runtime/scheduler/failure.h"
+#include "runtime/search/trial.h"
 
 static const Options *options_of(lua_State *L) { return lua_touserdata(L, 1); }
 
@@ -184,6 +185,7 @@ static int run_and_report(lua_State *L) {
   if (lua_pcall(L, 1, 1, 2) == LUA_OK) return 1;
   failure_resolve(L, 2);
   ending_print(L);
+  if (trial_is_this_process()) trial_note_failure(failure_push_message(L, lua_gettop(L)));
   lua_pushinteger(L, EXIT_FAILURE);
   return 1;
 }

@@ -9,6 +9,7 @@
 #include "bindings/core/tasks.h"
 #include "runtime/base/error_object.h"
 #include "runtime/base/traceback.h"
+#include "runtime/scheduler/choices.h"
 #include "runtime/scheduler/failure.h"
 #include "runtime/scheduler/reports.h"
 #include "runtime/scheduler/run.h"
@@ -78,8 +79,10 @@ static void seed_math_random(lua_State *L, lua_Integer seed) {
 }
 
 static int attach_diagnostics(lua_State *L) {
+  const RunOptions *options = lua_touserdata(L, 1);
   reporter_attach(L, loop_find(L));
-  diagnostics_attach(L, loop_find(L), lua_touserdata(L, 1));
+  diagnostics_attach(L, loop_find(L), &options->diagnostics);
+  if (options->loop.seeded) choices_attach(L, loop_find(L), options->choices);
   return 0;
 }
 
@@ -99,7 +102,7 @@ void run_begin(lua_State *L, Loop *loop, const RunOptions *options, int first) {
   Group *run = prepare_run(L, first);
   loop_start(L, loop, &options->loop);
   lua_pushcfunction(L, attach_diagnostics);
-  lua_pushlightuserdata(L, (void *)&options->diagnostics);
+  lua_pushlightuserdata(L, (void *)options);
   if (lua_pcall(L, 1, 0, 0) == LUA_OK && open_run(L, run, first)) return;
   loop_stop(loop);
   lua_error(L);
@@ -162,8 +165,8 @@ static int run_inner(lua_State *L) {
 }
 
 static RunOptions check_options(lua_State *L) {
-  static const char *const known[] = {"virtual_time", "seed",   "slow",     "trace", "profile",
-                                      "timeline",     "strict", "simulate", NULL};
+  static const char *const known[] = {"virtual_time", "seed",   "slow",     "trace",   "profile",
+                                      "timeline",     "strict", "simulate", "choices", NULL};
   RunOptions options = RUN_DEFAULT_OPTIONS;
   argument_options(L, 1, known);
   options.loop.virtual_time = option_boolean(L, 1, "virtual_time", false);
@@ -176,6 +179,11 @@ static RunOptions check_options(lua_State *L) {
   options.loop.seed = option_integer(L, 1, "seed", LUA_MININTEGER, 0);
   options.loop.seeded = option_push(L, 1, "seed", LUA_TNUMBER);
   if (options.loop.seeded) lua_pop(L, 1);
+  options.choices = option_text(L, 1, "choices");
+  if (options.choices != NULL && !departures_are_valid(options.choices))
+    argument_error(L, 1, "option 'choices' must be text that exploring has printed");
+  if (options.choices != NULL && !options.loop.seeded)
+    argument_error(L, 1, "option 'choices' needs the 'seed' that was printed with it");
   return options;
 }
 

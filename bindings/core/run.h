@@ -7,6 +7,7 @@
 typedef struct RunOptions {
   LoopOptions loop;
   DiagnosticOptions diagnostics;
+  const char *choices; /* as for choices_attach; read during run_begin only */
 } RunOptions;
 
 #define RUN_DEFAULT_OPTIONS ((RunOptions){.diagnostics.slow = DEFAULT_SLOW})

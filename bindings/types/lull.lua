@@ -17,6 +17,7 @@ local lull = {}
 ---@field virtual_time? boolean When nothing is ready, the clock jumps to the next deadline.
 ---@field simulate? boolean Virtual time and a network in memory. Any report but a stall fails the run.
 ---@field seed? integer Shuffles tasks that are ready together, and seeds `math.random`.
+---@field choices? string With `seed`: replays a run that exploring has found. Use the text it printed.
 ---@field slow? number A step longer than this is reported as blocking. Default 0.1; 0 is off.
 ---@field strict? boolean If anything is [reported](reports.md), the run ends by raising `"strict"`.
 ---@field trace? string A file to write a Chrome trace to.

@@ -157,7 +157,9 @@ static void cancel_stopped_lines(Interrupt *interrupt) {
   List *lines = &interrupt->remote_lines;
   for (Link *link = lines->next; link != lines; link = link->next) {
     RemoteLine *line = CONTAINER_OF(link, RemoteLine, link);
-    if (line->is_stopped) scope_cancel(line->scope);
+    if (!line->is_stopped) continue;
+    if (line->before_cancel != NULL) line->before_cancel(line);
+    scope_cancel(line->scope);
   }
 }
 
@@ -166,7 +168,9 @@ static bool is_in_stopped_line(const Interrupt *interrupt, const Task *task) {
   const List *lines = &interrupt->remote_lines;
   for (Link *link = lines->next; link != lines; link = link->next) {
     const RemoteLine *line = CONTAINER_OF(link, RemoteLine, link);
-    if (!line->is_stopped || line->scope->cancelled_by != task->scope->cancelled_by) continue;
+    if (!line->is_stopped) continue;
+    if (line->before_cancel == NULL && line->scope->cancelled_by != task->scope->cancelled_by)
+      continue;
     for (const Scope *scope = task->scope; scope != NULL; scope = scope->parent)
       if (scope == line->scope) return true;
   }

@@ -25,6 +25,9 @@ typedef struct RemoteLine {
   Scope *scope;
   int descriptor;
   atomic_bool is_stopped;
+  /* If set, it is called whenever the stopped line is about to be cancelled, and may cancel more:
+   * any cancelled task under the scope is then interrupted. */
+  void (*before_cancel)(struct RemoteLine *line);
   Check check;
   Link link;
 } RemoteLine;

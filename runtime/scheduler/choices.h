@@ -1,18 +1,11 @@
-/* Choices: every decision that a simulated run leaves to its seed is drawn here. A choice is a
- * whole number, and 0 is what the run does without a seed. So a run is told in full by its choices
- * that are not 0. */
+/* Choices: every decision that a run leaves to its seed. A choice is a whole number, and 0 is what
+ * the run does without a seed. So a run is told in full by its departures (see departures.h), and
+ * can be given a list of them in place of those that its seed would draw. */
 #ifndef LULL_RUNTIME_SCHEDULER_CHOICES_H
 #define LULL_RUNTIME_SCHEDULER_CHOICES_H
 
+#include "runtime/scheduler/departures.h"
 #include "runtime/scheduler/loop.h"
-
-typedef enum ChoiceKind {
-  CHOICE_LATENCY,      /* nanoseconds on a link that the program has not set: seldom large */
-  CHOICE_LINK_LATENCY, /* nanoseconds above the least of the range that it has set: any alike */
-  CHOICE_SPLIT,        /* how many of the bytes that have arrived a read leaves for the next */
-  CHOICE_LOSS,         /* 1 if a packet meets the other fate than without a seed */
-  CHOICE_LATENESS      /* nanoseconds by which a timer is late */
-} ChoiceKind;
 
 typedef struct Choice Choice;
 
@@ -31,5 +24,26 @@ struct Choice {
 /* Gives 0 unless the run is simulated and has a seed. It is called in tasks and in callbacks, so it
  * never raises or allocates in Lua. */
 uint64_t choices_draw(Loop *loop, const Choice *choice);
+
+/* For a run that has just started, and has a seed. `text` is a valid list, ALL_CHOICES, or NULL.
+ * With NULL, a run that is not simulated only shuffles each batch. May raise. */
+void choices_attach(lua_State *L, Loop *loop, const char *text);
+
+/* Whether, outside a simulation, ALL_CHOICES makes any difference to this seed. */
+bool choices_go_beyond_shuffle(lua_Integer seed);
+
+#define LOG_CAPACITY (1 << 18)
+#define STORY_LINES 20
+
+/* The departures of a run, as they are taken; and, if it was given a list, the first few in words.
+ */
+typedef struct ChoiceLog {
+  size_t count;
+  char story[STORY_LINES][320];
+  Departure departures[LOG_CAPACITY];
+} ChoiceLog;
+
+/* From now on, the runs of this thread write to `log`. */
+void choices_log_to(ChoiceLog *log);
 
 #endif

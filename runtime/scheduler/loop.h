@@ -53,14 +53,16 @@ LoopCounts loop_count(const Loop *loop);
 /* A stack for code that has no `L` at hand. It must be left empty. */
 static inline lua_State *loop_scratch(const Loop *loop) { return loop->scratch; }
 
-/* Random bits, from the run's seed if it has one. SplitMix64 gives the same sequence on every
- * platform. */
-static inline uint64_t loop_random(Loop *loop) {
-  uint64_t mixed = loop->random += 0x9E3779B97F4A7C15U;
+/* SplitMix64, which gives the same sequence on every platform. */
+static inline uint64_t random_next(uint64_t *state) {
+  uint64_t mixed = *state += 0x9E3779B97F4A7C15U;
   mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9U;
   mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EBU;
   return mixed ^ (mixed >> 31);
 }
+
+/* Random bits, from the run's seed if it has one. What shrinking may undo is drawn in choices.h. */
+static inline uint64_t loop_random(Loop *loop) { return random_next(&loop->random); }
 
 /* Time. */
 

@@ -19,7 +19,8 @@ static inline void ready_append(Task *task) {
   loop->last_ready = task;
 }
 
-/* Puts a queue that is not empty in an order drawn from the seed. */
-void ready_shuffle(Loop *loop);
+/* For a run with a seed: puts a queue that is not empty in the order that the seed chooses, and
+ * returns the last task of the next batch. Any behind that one are held back. */
+Task *ready_arrange(Loop *loop);
 
 #endif

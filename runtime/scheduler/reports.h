@@ -42,6 +42,9 @@ static inline void reports_set_redirect(Loop *loop, ReportSink *redirect) {
   loop->reports.redirect = redirect;
 }
 
+/* Makes the rest of the present run strict about these kinds too. */
+static inline void reports_make_fatal(Loop *loop, unsigned kinds) { loop->options.strict |= kinds; }
+
 /* Whether the present or last run is strict about this kind. */
 static inline bool reports_are_fatal(const Loop *loop, ReportKind kind) {
   return (loop->options.strict & 1U << kind) != 0;

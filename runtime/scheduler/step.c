@@ -241,8 +241,7 @@ static void prefetch(const Task *next) {
 
 void tasks_run_batch(Loop *loop) {
   if (loop->first_ready == NULL) return;
-  if (loop->options.seeded) ready_shuffle(loop);
-  loop->last_of_batch = loop->last_ready;
+  loop->last_of_batch = loop->options.seeded ? ready_arrange(loop) : loop->last_ready;
   const Task *first = loop->first_ready;
   for (bool more = true; more;) {
     Task *task = loop->first_ready;
