@@ -9,7 +9,7 @@ local LAYERS = {
   { "runtime/platform" },
   { "runtime/scheduler" },
   { "runtime/work" },
-  { "runtime/diagnostics" },
+  { "runtime/diagnostics", "runtime/search" },
   { "bindings/core" },
   { "bindings/json", "bindings/workers", "bindings/workers/codec" },
   { "bindings/io" },

@@ -1,8 +1,6 @@
 #include "runtime/scheduler/choices.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/base/text.h"
@@ -10,56 +8,10 @@
 #include "runtime/scheduler/chooser.h"
 
 #define USUAL_LATENCY (2 * MILLISECOND)
-#define LINE_SIZE sizeof((ChoiceLog *)NULL)->story[0]
-#define NAME_COLUMNS 64
 
 static _Thread_local ChoiceLog *thread_log;
 
 void choices_log_to(ChoiceLog *log) { thread_log = log; }
-
-/* Tasks. */
-
-History *chooser_history(Chooser *chooser, const Task *task) {
-  size_t place = task != NULL ? address_map_get(&chooser->places, (uintptr_t)task) : 0;
-  return place != 0 ? &chooser->histories[place - 1] : &chooser->outside;
-}
-
-static History *make_history(Chooser *chooser, const Task *task) {
-  size_t *place = address_map_put(&chooser->places, (uintptr_t)task);
-  if (place == NULL) return NULL;
-  if (*place == 0 && chooser->history_count == chooser->history_capacity) {
-    size_t capacity = 2 * chooser->history_capacity + 16;
-    History *larger = reallocarray(chooser->histories, capacity, sizeof *larger);
-    if (larger == NULL) return NULL;
-    chooser->histories = larger;
-    chooser->history_capacity = capacity;
-  }
-  if (*place == 0) *place = ++chooser->history_count;
-  return &chooser->histories[*place - 1];
-}
-
-static void on_spawned(Instrument *instrument, Task *task) {
-  Chooser *chooser = (Chooser *)instrument;
-  if (chooser->strategy == STRATEGY_SHUFFLE && chooser->log == NULL) return;
-  History *parent = chooser_history(chooser, loop_current(instrument->loop));
-  uint64_t state = ~parent->identity + ++parent->children;
-  History *history = make_history(chooser, task);
-  if (history != NULL) *history = (History){.identity = random_next(&state)};
-}
-
-static void on_stop(Instrument *instrument, Task *none) {
-  (void)none;
-  Chooser *chooser = (Chooser *)instrument;
-  address_map_clear(&chooser->places);
-  free(chooser->histories);
-  free(chooser->candidates);
-  free(chooser->given);
-}
-
-static const InstrumentKind chooser_kind = {sizeof(Chooser),
-                                            {[EVENT_SPAWNED] = on_spawned, [EVENT_STOP] = on_stop}};
-
-Chooser *chooser_of(const Loop *loop) { return instrument_find(loop, &chooser_kind); }
 
 static Strategy strategy_of(lua_Integer seed) {
   static const Strategy strategies[] = {STRATEGY_DELAYS, STRATEGY_SHUFFLE, STRATEGY_PRIORITIES,
@@ -70,7 +22,7 @@ static Strategy strategy_of(lua_Integer seed) {
 bool choices_go_beyond_shuffle(lua_Integer seed) { return strategy_of(seed) != STRATEGY_SHUFFLE; }
 
 void choices_attach(lua_State *L, Loop *loop, const char *text) {
-  Chooser *chooser = instrument_attach(L, loop, &chooser_kind);
+  Chooser *chooser = chooser_attach(L, loop);
   chooser->random = (uint64_t)loop->options.seed;
   chooser->log = thread_log;
   if (text != NULL && strcmp(text, ALL_CHOICES) != 0) {
@@ -82,73 +34,15 @@ void choices_attach(lua_State *L, Loop *loop, const char *text) {
   }
 }
 
-/* The log. */
-
-size_t chooser_log(Chooser *chooser, ChoiceKind kind, uint64_t key, uint64_t value) {
-  ChoiceLog *log = chooser->log;
-  if (log == NULL || log->count == LOG_CAPACITY) return SIZE_MAX;
-  log->departures[log->count] = (Departure){kind, key, value};
-  return log->count++;
-}
-
-/* The emptied line of the story for that place, or NULL if it is not told. */
-static char *begin_line(const Chooser *chooser, size_t place) {
-  if (chooser->strategy != STRATEGY_REPLAY || place >= STORY_LINES) return NULL;
-  char *line = chooser->log->story[place];
-  *line = '\0';
-  return line;
-}
-
-static void append_name(char *line, const Task *task) {
-  const char *label = task->label == NULL ? "?" : task->label + !task->is_named;
-  char name[NAME_COLUMNS + 1];
-  text_fit(name, sizeof name, NAME_COLUMNS, label, strlen(label));
-  if (task->is_named)
-    text_append(line, LINE_SIZE, "'%s'", name);
-  else
-    text_append(line, LINE_SIZE, "'%s:%d'", name, task->label_line);
-}
-
-/* A task that has not started has no frame yet, but its function is on its stack. */
-static void append_site(char *line, const Task *task) {
-  lua_Debug frame;
-  if (traceback_find_caller(task->active, 0, &frame)) {
-    text_append(line, LINE_SIZE, " at %s:%d", frame.short_src, frame.currentline);
-  } else if (task->state == TASK_NEW && task->is_named) {
-    for (int index = 1; index <= lua_gettop(task->thread); index++) {
-      if (!lua_checkstack(task->thread, 1)) return;
-      if (!traceback_find_definition(task->thread, index, &frame)) continue;
-      text_append(line, LINE_SIZE, " at %s:%d", frame.short_src, frame.linedefined);
-      return;
-    }
-  }
-}
-
-void chooser_tell_order(Chooser *chooser, size_t place, const Task *other, const Task *task,
-                        uint64_t held) {
-  char *line = begin_line(chooser, place);
-  if (line == NULL) return;
-  text_append(line, LINE_SIZE, "task ");
-  append_name(line, other);
-  text_append(line, LINE_SIZE, " ran before ");
-  append_name(line, task);
-  append_site(line, task);
-  if (held > 0)
-    text_append(line, LINE_SIZE, ", which was held back for %" PRIu64 " turn%s", held,
-                held == 1 ? "" : "s");
-}
-
 static void tell(const Chooser *chooser, size_t place, const Choice *choice, uint64_t value) {
-  char *line = begin_line(chooser, place);
+  char *line = chooser_begin_line(chooser, place);
   if (line == NULL) return;
-  choice->describe(choice, value, line, LINE_SIZE);
+  choice->describe(choice, value, line, STORY_WIDTH);
   const Task *task = loop_current(chooser->instrument.loop);
   lua_Debug frame;
   if (task != NULL && traceback_find_caller(task->active, 0, &frame))
-    text_append(line, LINE_SIZE, ", at %s:%d", frame.short_src, frame.currentline);
+    text_append(line, STORY_WIDTH, ", at %s:%d", frame.short_src, frame.currentline);
 }
-
-/* The network and the clock. */
 
 /* From 0 up to 1. */
 static double draw_fraction(Chooser *chooser) {

@@ -32,17 +32,6 @@ void choices_attach(lua_State *L, Loop *loop, const char *text);
 /* Whether, outside a simulation, ALL_CHOICES makes any difference to this seed. */
 bool choices_go_beyond_shuffle(lua_Integer seed);
 
-#define LOG_CAPACITY (1 << 18)
-#define STORY_LINES 20
-
-/* The departures of a run, as they are taken; and, if it was given a list, the first few in words.
- */
-typedef struct ChoiceLog {
-  size_t count;
-  char story[STORY_LINES][320];
-  Departure departures[LOG_CAPACITY];
-} ChoiceLog;
-
 /* From now on, the runs of this thread write to `log`. */
 void choices_log_to(ChoiceLog *log);
 

@@ -3,8 +3,9 @@
 #define LULL_RUNTIME_SCHEDULER_CHOOSER_H
 
 #include "runtime/base/address_map.h"
-#include "runtime/scheduler/choices.h"
+#include "runtime/scheduler/departures.h"
 #include "runtime/scheduler/instrument.h"
+#include "runtime/scheduler/loop.h"
 
 typedef enum Strategy {
   STRATEGY_SHUFFLE,    /* each batch in any order */
@@ -58,6 +59,9 @@ typedef struct Chooser {
   size_t candidate_capacity;
 } Chooser;
 
+/* The new one is zeroed, and so shuffles. May raise. */
+Chooser *chooser_attach(lua_State *L, Loop *loop);
+
 /* Of a run that has a seed. */
 Chooser *chooser_of(const Loop *loop);
 
@@ -75,6 +79,9 @@ static inline uint64_t history_key(const History *history, uint64_t count) {
 
 /* Puts a departure in the log, if there is one, and returns its place there. */
 size_t chooser_log(Chooser *chooser, ChoiceKind kind, uint64_t key, uint64_t value);
+
+/* The emptied line of the story for that place, of STORY_WIDTH bytes; or NULL if it is not told. */
+char *chooser_begin_line(const Chooser *chooser, size_t place);
 
 /* Tells the departure at that place: `other` ran before `task`, which has sat out `held` batches.
  */

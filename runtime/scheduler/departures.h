@@ -23,7 +23,7 @@ typedef enum ChoiceKind {
 } ChoiceKind;
 
 /* No task sits out more batches in a row than this. */
-#define LONGEST_HOLD 4096
+#define LONGEST_HOLD 16384
 
 #define KEY_BITS 40
 
@@ -33,6 +33,18 @@ typedef struct Departure {
   ChoiceKind kind;
   uint64_t key, value;
 } Departure;
+
+#define LOG_CAPACITY (1 << 18)
+#define STORY_LINES 20
+#define STORY_WIDTH 320
+
+/* The departures of a run, as they are taken; and, if it was given a list, the first few in words.
+ */
+typedef struct ChoiceLog {
+  size_t count;
+  char story[STORY_LINES][STORY_WIDTH];
+  Departure departures[LOG_CAPACITY];
+} ChoiceLog;
 
 /* In place of a list: whatever the seed draws. */
 #define ALL_CHOICES "all"

@@ -16,7 +16,7 @@ static uint64_t draw_length(Chooser *chooser) {
 static void begin_run(Chooser *chooser) {
   static const uint64_t delay_odds[] = {1, 2, 4, 32};
   chooser->hold_budget = HOLD_BUDGET;
-  chooser->longest_hold = chooser_draw(chooser, 2) == 0 ? LONGEST_HOLD : LONGEST_HOLD / 8;
+  chooser->longest_hold = chooser_draw(chooser, 2) == 0 ? LONGEST_HOLD : LONGEST_HOLD / 32;
   chooser->delay_odds = delay_odds[chooser_draw(chooser, 4)];
   chooser->shuffles = chooser_draw(chooser, 2) == 0;
   if (chooser->strategy != STRATEGY_REPLAY) return;
