@@ -25,6 +25,7 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
                                           {"native.http_text", open_http_text},
                                           {"native.sqlite", open_sqlite},
                                           {"native.drivers", open_drivers},
+                                          {"native.sim", open_sim},
                                           {"native.websocket", open_websocket},
                                           {"native.redis", open_redis},
                                           {"json", open_json}};
@@ -33,12 +34,13 @@ static const luaL_Reg native_modules[] = {{"native.core", open_core},
 static void (*const native_parts[])(lua_State *L) = {
     register_time,      register_tasks,  register_scopes,     register_run,
     register_generator, register_queue,  register_locks,      register_events,
-    register_workers,   register_select, register_task_local, register_reporter};
+    register_workers,   register_select, register_task_local, register_reporter,
+    register_simulation};
 static const char *const lua_parts[] = {"combinators", "each", "explore", "on_demand"};
 
-static const char *const public_modules[] = {"net",   "fs",     "process",   "signal",
-                                             "http",  "sqlite", "json",      "websocket",
-                                             "redis", "busted", "luasocket", "cosocket"};
+static const char *const public_modules[] = {
+    "net",       "fs",    "process", "signal",    "http",     "sqlite", "json",
+    "websocket", "redis", "busted",  "luasocket", "cosocket", "sim"};
 
 /* In the registry: what has been imported, by name. */
 static const char imported_key[] = "lull.imported";
@@ -138,6 +140,7 @@ PUBLIC_MODULE(fs)
 PUBLIC_MODULE(process)
 PUBLIC_MODULE(signal)
 PUBLIC_MODULE(http)
+PUBLIC_MODULE(sim)
 PUBLIC_MODULE(sqlite)
 PUBLIC_MODULE(json)
 PUBLIC_MODULE(websocket)

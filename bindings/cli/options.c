@@ -219,6 +219,8 @@ bool options_parse(char **words, Options *options) {
   }
   find_script(options, position);
   if (options->attach != NULL) return check_attaching(options, flag_count);
+  if (options->console != NULL && options->run.loop.simulate)
+    return refuse("'--simulate' cannot offer a '--console'");
   if (options->script == 0 && !has_code && !options->version) {
     options->interactive = options->version = isatty(STDIN_FILENO);
     options->from_stdin = !options->interactive;

@@ -70,7 +70,7 @@ static int push_answer(lua_State *L, Operation *request) {
 
 static Operation *start_request(lua_State *L, Task *task, Terminal *terminal) {
   static const OperationKind kind = {.wait = {.name = "a line at the prompt",
-                                              .source = SOURCE_PEER,
+                                              .source = SOURCE_DEVICE,
                                               .finish = operation_finish_wait,
                                               .undo = operation_undo_wait},
                                      .finish = push_answer};

@@ -17,6 +17,7 @@ void register_reporter(lua_State *L);
 void register_locks(lua_State *L);
 void register_events(lua_State *L);
 void register_workers(lua_State *L);
+void register_simulation(lua_State *L); /* has none, but puts its network behind lull.net */
 
 /* The same. `thread_stats` gives the field `threads` of `lull.stats`. */
 void register_inspection(lua_State *L, lua_CFunction thread_stats);
@@ -33,6 +34,7 @@ int open_http_client(lua_State *L);
 int open_http_server(lua_State *L);
 int open_http_files(lua_State *L);
 int open_http_text(lua_State *L);
+int open_sim(lua_State *L);
 int open_sqlite(lua_State *L);
 int open_drivers(lua_State *L);
 int open_json(lua_State *L);

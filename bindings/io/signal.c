@@ -121,8 +121,13 @@ static void on_readable(void *owner, int events) {
 
 static int finish_wait(lua_State *L, Task *task) { return push_result(L, task->outcome); }
 
-static const WaitKind signal_wait = {
-    .name = "a signal", .source = SOURCE_PEER, .hands_over = true, .finish = finish_wait};
+/* A server that is ready for a signal must not slow a simulation down. */
+static const WaitKind *signal_wait(lua_State *L) {
+  static const WaitKind kinds[] = {
+      {.name = "a signal", .source = SOURCE_DEVICE, .hands_over = true, .finish = finish_wait},
+      {.name = "a signal", .source = SOURCE_NONE, .hands_over = true, .finish = finish_wait}};
+  return &kinds[loop_is_simulated(loop_find(L))];
+}
 
 /* Returns the count of the results, or 0 to wait. */
 static int try_take(lua_State *L, SignalWatcher *watcher) {
@@ -137,13 +142,13 @@ static int watcher_wait(lua_State *L) {
   SignalWatcher *watcher = object_check(L, 1, &watcher_type);
   Task *task = wait_enter(L);
   int results = try_take(L, watcher);
-  return results > 0 ? results : wait_on(L, task, &watcher->waiters, &signal_wait, watcher);
+  return results > 0 ? results : wait_on(L, task, &watcher->waiters, signal_wait(L), watcher);
 }
 
 static int watcher_select(lua_State *L, int index, Choice *choice) {
   SignalWatcher *watcher = lua_touserdata(L, index);
   int results = try_take(L, watcher);
-  return results > 0 ? results : select_wait(choice, &watcher->waiters, &signal_wait, watcher);
+  return results > 0 ? results : select_wait(choice, &watcher->waiters, signal_wait(L), watcher);
 }
 
 static void stop_watching(SignalWatcher *watcher) {

@@ -9,6 +9,7 @@
 #include "bindings/json/path.h"
 #include "bindings/json/write.h"
 #include "runtime/base/traceback.h"
+#include "runtime/scheduler/loop.h"
 
 enum { VALUE = 1, OPTIONS, WORKSPACE };
 
@@ -297,6 +298,7 @@ int json_encode(lua_State *L) {
     encoder.sorts = option_boolean(L, OPTIONS, "sort", false);
     read_indent(L, &encoder);
   }
+  encoder.sorts |= loop_is_simulated(loop_of(L)); /* a table's order differs between processes */
   lua_settop(L, OPTIONS);
   Workspace *workspace = workspace_take(L);
   encoder.library = workspace->library;

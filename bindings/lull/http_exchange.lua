@@ -94,6 +94,22 @@ local function look_up(host, seconds)
   return table.concat(addresses, ",")
 end
 
+--- In a simulation libcurl cannot connect by itself, and is given a stream in place of addresses.
+---@param path string?
+---@param host string
+---@param port string
+---@param seconds number?
+---@return lull.Stream?, string?, string?
+local function connect(path, host, port, seconds)
+  local net = import "net"
+  local in_time, stream, message, code = lull.within(seconds or math.huge, function()
+    if path then return net.connect_unix(path) end
+    return net.connect(host:match "^%[(.*)%]$" or host, tonumber(port))
+  end)
+  if not in_time then return nil, "timed out while connecting", "ETIMEDOUT" end
+  return stream, message, code
+end
+
 --- Gives the response and, if it is a redirect to follow, its location; or false and a host to look
 --- up; or nil, a reason and a code.
 ---@param request lull.http.Outgoing
@@ -141,7 +157,7 @@ end
 
 ---@param request lull.http.Outgoing
 ---@param settings userdata? of TLS
----@param addresses string?
+---@param addresses (string|lull.Stream)?
 ---@param seconds number? that are left for connecting
 ---@return table|false|nil, string?, string?
 local function attempt(request, settings, addresses, seconds)
@@ -177,7 +193,14 @@ function exchange.run(request)
   local deadline = seconds and lull.now() + seconds
   result, text, code = attempt(request, settings, nil, seconds)
   if result == false then
-    addresses, text, code = look_up(text --[[@as string]], seconds)
+    ---@cast text string
+    ---@cast code string
+    if import("native.sim").serial() then
+      addresses, text, code = connect(request.unix, text, code, seconds)
+    else
+      addresses, text, code = look_up(text, seconds)
+    end
+    local _ <close> = type(addresses) == "userdata" and addresses or nil
     if addresses then
       result, text, code = attempt(request, settings, addresses, deadline and deadline - lull.now())
     end

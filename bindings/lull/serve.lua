@@ -69,13 +69,21 @@ end
 ---@field on_error function?
 ---@field room number How many more connections it may take.
 ---@field has_room lull.Event
----@field unattended table<lull.Stream, true> Those whose tasks have not started.
+---@field unattended table<lull.Stream, integer> Those whose tasks have not started, numbered.
+---@field accepted integer
 ---@field reported number When a failure to accept was last reported.
 
 --- A task that is cancelled before it starts never runs, so it cannot close its stream.
 local Server = {
   __close = function(server)
-    for stream in pairs(server.unattended) do
+    local numbers, streams = server.unattended, {}
+    for stream in pairs(numbers) do
+      streams[#streams + 1] = stream
+    end
+    table.sort(streams, function(left, right) -- a simulation must close them in one order
+      return numbers[left] < numbers[right]
+    end)
+    for _, stream in ipairs(streams) do
       native.close_at_once(stream)
     end
     native.count_server(server.listener, -1)
@@ -140,6 +148,7 @@ function serve.run(listener, handler, options)
     room = serve.check_limit("serve", 2, options),
     has_room = lull.event { name = "room under max_connections" },
     unattended = {},
+    accepted = 0,
     reported = -math.huge,
   }
   local body = server.room == math.huge and attend or attend_within_limit
@@ -147,7 +156,8 @@ function serve.run(listener, handler, options)
   local _ <close> = setmetatable(server, Server)
   lull.group(function(group)
     for stream in next_connection, server do
-      server.unattended[stream], server.room = true, server.room - 1
+      server.accepted = server.accepted + 1
+      server.unattended[stream], server.room = server.accepted, server.room - 1
       group:spawn({ name = "connection " .. native.name(stream) }, body, server, stream)
     end
   end)

@@ -42,6 +42,16 @@ local function variable(name)
   return value ~= "" and value or nil
 end
 
+--- A simulation reads without a thread, whose speed would decide the order of its tasks.
+---@param path string
+---@return string? text, string? message, string? code
+local function read(path)
+  local file <close> = import("native.sim").serial() and io.open(path, "rb") or nil
+  local text = file and file:read "a"
+  if text then return text end
+  return fs.read(path)
+end
+
 --- OpenSSL's own file is large and seldom changes, so it is read only once.
 local default_file_text
 
@@ -54,7 +64,7 @@ local function read_system(source)
   local text = path == default_file and default_file_text or nil
   if not text then
     local message
-    text, message, code = fs.read(path)
+    text, message, code = read(path)
     if not text and not MEANS_ABSENT[code] then return nil, message, code end
   end
   if path == default_file then default_file_text = text end
@@ -70,7 +80,7 @@ local function read_files(options)
   source.names = { ca = options.ca, cert = options.cert, key = options.key or options.cert }
   for _, part in ipairs { "ca", "cert", "key" } do
     if options[part] then
-      local text, message, code = fs.read(options[part])
+      local text, message, code = read(options[part])
       if not text then return nil, message, code end
       source[part] = text
     end

@@ -8,6 +8,7 @@
 #include "runtime/diagnostics/recorder.h"
 #include "runtime/diagnostics/stall.h"
 #include "runtime/diagnostics/stuck.h"
+#include "runtime/diagnostics/uncontrolled.h"
 
 /* They stop in the opposite order, so each may use those before it. */
 void diagnostics_attach(lua_State *L, Loop *loop, const DiagnosticOptions *options) {
@@ -17,6 +18,7 @@ void diagnostics_attach(lua_State *L, Loop *loop, const DiagnosticOptions *optio
   if (options->profile != NULL) profile_attach(L, loop, options->profile);
   dump_attach(L, loop);
   lag_attach(L, loop);
+  uncontrolled_attach(L, loop);
   Watchdog *watchdog = watchdog_attach(L, loop);
   interrupt_attach(L, loop, watchdog);
   cpu_time_attach(L, loop, watchdog);

@@ -20,6 +20,9 @@
 /* How long the tasks may clean up before an exit, until they are reported. */
 #define CLEANUP_TIME (2 * SECOND)
 
+/* A simulation searches after this many steps, and again whenever their count has doubled. */
+#define FIRST_SIMULATED_SEARCH 8192
+
 typedef struct Stuck {
   Instrument instrument;
   Check check;
@@ -32,6 +35,7 @@ typedef struct Stuck {
   Nanoseconds last_look, next_search; /* real */
   Nanoseconds exit_since;             /* real; 0 before, and NEVER once reported */
   uint64_t settled_switches;          /* the loop's, when a search last covered every wait */
+  uint64_t due_switches;              /* in a simulation: the loop's, at the next search */
   StuckSearch search;
 } Stuck;
 
@@ -120,8 +124,8 @@ static void tick(Stuck *self) {
   Nanoseconds now = clock_real(), expected = COST_OF_TASK * (Nanoseconds)loop->tasks;
   Nanoseconds cost = self->look_cost > expected ? self->look_cost : expected;
   self->ticked_switches = loop->switches;
-  self->has_work = true;
-  if (now - self->last_look >= LOOK_REST * cost) look(self, now);
+  self->has_work = !loop->options.simulate;
+  if (self->has_work && now - self->last_look >= LOOK_REST * cost) look(self, now);
   if (self->search.loop != NULL && now >= self->next_search)
     advance_search(self, clock_thread(), self->slice / 5, false);
   if (loop->exit_status >= 0) watch_exit(self, now);
@@ -141,6 +145,18 @@ static void on_attention(Instrument *instrument, Task *task) {
   self->is_tick_due = false;
 }
 
+/* A search can fail the run, so in a simulation real time decides neither when there is one, nor
+ * how far it gets. */
+static void on_simulated_turn(Instrument *instrument, Task *none) {
+  (void)none;
+  Stuck *self = (Stuck *)instrument;
+  Loop *loop = instrument->loop;
+  if (loop->switches < self->due_switches) return;
+  self->due_switches = 2 * loop->switches;
+  stuck_search_begin(&self->search, loop, loop->turn_time);
+  if (stuck_search_advance(&self->search, NEVER / 2, false)) report_stuck_tasks(loop);
+}
+
 static void on_stop(Instrument *instrument, Task *none) {
   (void)none;
   Stuck *self = (Stuck *)instrument;
@@ -151,8 +167,12 @@ static void on_stop(Instrument *instrument, Task *none) {
 void stuck_attach(lua_State *L, Loop *loop, Watchdog *watchdog, Nanoseconds slice) {
   static const InstrumentKind kind = {sizeof(Stuck),
                                       {[EVENT_ATTENTION] = on_attention, [EVENT_STOP] = on_stop}};
+  static const InstrumentKind simulated_kind = {
+      sizeof(Stuck),
+      {[EVENT_ATTENTION] = on_attention, [EVENT_TURN] = on_simulated_turn, [EVENT_STOP] = on_stop}};
   heap_walk_prepare(L);
-  Stuck *self = instrument_attach(L, loop, &kind);
+  Stuck *self = instrument_attach(L, loop, loop->options.simulate ? &simulated_kind : &kind);
+  self->due_switches = FIRST_SIMULATED_SEARCH;
   self->slice = slice;
   self->turn_times[0] = self->turn_times[1] = -1;
   self->last_look = clock_real();

@@ -31,6 +31,9 @@ static inline Task *loop_current(const Loop *loop) { return loop->current; }
 /* Whether a task is ready to run. From any thread. */
 static inline bool loop_has_ready_task(const Loop *loop) { return loop->first_ready != NULL; }
 
+/* The first of those, or NULL. The others follow by `next_ready`. */
+static inline const Task *loop_first_ready(const Loop *loop) { return loop->first_ready; }
+
 /* The outermost run, or NULL while the loop is stopped. */
 static inline Group *loop_root(const Loop *loop) { return loop->root; }
 
@@ -88,9 +91,15 @@ uv_loop_t *loop_open_io(lua_State *L, Loop *loop);
 static inline uv_loop_t *loop_uv(const Loop *loop) { return loop->uv; }
 static inline Inbox *loop_inbox(const Loop *loop) { return loop->inbox; }
 
-/* Whether any task waits for work off the loop, or for a peer. From any thread. */
+/* Whether any task waits for a device, or for a peer that is not simulated. From any thread. */
+static inline bool loop_awaits_outside(const Loop *loop) {
+  return loop->waiting[SOURCE_DEVICE] > 0 ||
+         (loop->waiting[SOURCE_PEER] > 0 && !loop->options.simulate);
+}
+
+/* The same, or for work off the loop. From any thread. */
 static inline bool loop_awaits_io(const Loop *loop) {
-  return loop->waiting[SOURCE_WORK] + loop->waiting[SOURCE_PEER] > 0;
+  return loop->waiting[SOURCE_WORK] > 0 || loop_awaits_outside(loop);
 }
 
 /* The end of the process. */

@@ -31,7 +31,7 @@ static void sleep_until(Loop *loop, Nanoseconds real_time) {
 
 /* A spin wait sees only the inbox, so there is none while a socket or signal may come first. */
 static void rest_until(Loop *loop, Nanoseconds real_time) {
-  bool expects_message = loop->waiting[SOURCE_WORK] > 0 && loop->waiting[SOURCE_PEER] == 0;
+  bool expects_message = loop->waiting[SOURCE_WORK] > 0 && !loop_awaits_outside(loop);
   if (expects_message && inbox_spin_wait(loop->inbox, real_time))
     poll_now(loop);
   else
@@ -46,7 +46,7 @@ static void pass_at_real_speed(Loop *loop, Nanoseconds deadline) {
 }
 
 static bool stays_quiet(Loop *loop) {
-  if (loop->waiting[SOURCE_PEER] == 0) {
+  if (!loop_awaits_outside(loop)) {
     poll_now(loop);
     return loop->first_ready == NULL;
   }
@@ -86,7 +86,15 @@ static bool can_be_woken(const Loop *loop) {
          loop->host_wakes_tasks;
 }
 
+/* A library on the simulated network works in libuv's callbacks, and time stands still for it. */
+static bool finds_work_in_callbacks(Loop *loop) {
+  loop->clock.saw_activity = false;
+  poll_now(loop);
+  return loop->first_ready != NULL || loop->clock.saw_activity;
+}
+
 static void idle(Loop *loop) {
+  if (loop->options.simulate && finds_work_in_callbacks(loop)) return;
   Nanoseconds deadline = timers_next_deadline(&loop->timers);
   if (!can_be_woken(loop))
     deadlock_break(loop);

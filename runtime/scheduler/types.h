@@ -58,10 +58,11 @@ struct Block {
 /* What ends a wait, which decides whether it can be part of a deadlock and how virtual time treats
  * it. */
 typedef enum WaitSource {
-  SOURCE_TASK, /* another task, or a timer clause: nothing from outside */
-  SOURCE_NONE, /* nothing, on purpose: sleep(math.huge) */
-  SOURCE_WORK, /* a job, file, name lookup or child process: holds virtual time to real speed */
-  SOURCE_PEER, /* a socket, terminal or signal: gets real quiet before virtual time jumps */
+  SOURCE_TASK,   /* another task, or a timer clause: nothing from outside */
+  SOURCE_NONE,   /* nothing, on purpose: sleep(math.huge) */
+  SOURCE_WORK,   /* a job, file, name lookup or child process: holds virtual time to real speed */
+  SOURCE_DEVICE, /* a terminal, pipe or signal: gets real quiet before virtual time jumps */
+  SOURCE_PEER,   /* a socket: the same, but in a simulation it is nothing from outside */
   SOURCE_COUNT
 } WaitSource;
 

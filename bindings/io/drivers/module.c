@@ -21,7 +21,7 @@ static int is_worker(lua_State *L) {
 }
 
 static int is_simulated(lua_State *L) {
-  lua_pushboolean(L, network_find(L) != NULL);
+  lua_pushboolean(L, loop_is_simulated(loop_of(L)));
   return 1;
 }
 

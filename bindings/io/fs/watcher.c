@@ -72,7 +72,7 @@ static int give_event(lua_State *L, Watcher *watcher, FolderEvent event) {
 /* Waiters are woken one at a time, so one that leaves for any reason wakes the next. */
 static int try_wait(lua_State *L, Task *task) {
   static const WaitKind kind = {
-      .name = "a file to change", .source = SOURCE_PEER, .hands_over = true, .finish = try_wait};
+      .name = "a file to change", .source = SOURCE_DEVICE, .hands_over = true, .finish = try_wait};
   Watcher *watcher = lua_touserdata(L, 1);
   FolderEvent event;
   int error = watcher->watch == NULL    ? IO_ERROR_CLOSED

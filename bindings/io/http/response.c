@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "runtime/base/traceback.h"
+#include "runtime/scheduler/loop.h"
 
 /* llhttp's own names are in the form NOT_FOUND, and it aborts on a status that it does not know. */
 static const char *reason_phrase(int status) {
@@ -61,12 +62,13 @@ typedef struct DateField {
 } DateField;
 
 /* Formatted once a second, and not by strftime, whose names follow the locale. */
-static Span date_now(void) {
+static Span date_now(lua_State *L) {
   static _Thread_local DateField latest;
   DateField *date = &latest;
   static const char days[] = "SunMonTueWedThuFriSat";
   static const char months[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
-  time_t now = time(NULL);
+  Loop *loop = loop_of(L);
+  time_t now = loop_is_simulated(loop) ? (time_t)clock_date(loop_clock(loop)) : time(NULL);
   struct tm utc;
   if (now != date->second && gmtime_r(&now, &utc) != NULL) {
     int size =
@@ -180,7 +182,7 @@ const char *response_format(lua_State *L, Response *response, int index, Bytes *
   if (fault != NULL) return fault;
   if (draft.has_bad_length)
     return lua_pushliteral(L, "header 'content-length' is not one whole number");
-  if (!draft.has_date) add(L, head, date_now());
+  if (!draft.has_date) add(L, head, date_now(L));
   add_framing(L, &draft);
   if (!response->keeps_alive)
     add(L, head, SPAN("connection: close\r\n"));

@@ -81,7 +81,8 @@ static void connection_close(Transport *transport, bool abort) {
   static const SocketEnd ends[] = {
       [NOTHING_WRITTEN] = SOCKET_CLOSE, [WROTE_LAST] = SOCKET_LINGER, [READ_LAST] = SOCKET_DELIVER};
   Connection *self = (Connection *)transport;
-  socket_close(self->socket, abort ? SOCKET_RESET : ends[transport->stream->exchange]);
+  if (self->socket != NULL)
+    socket_close(self->socket, abort ? SOCKET_RESET : ends[transport->stream->exchange]);
   free(self);
 }
 
@@ -102,6 +103,14 @@ int connection_attach(Stream *stream, Socket *socket) {
   socket_set_owner(socket, on_ready, self);
   stream_attach(stream, &self->transport, &connection_kind);
   return 0;
+}
+
+Socket *connection_take_socket(Stream *stream) {
+  Connection *self = (Connection *)stream->transport;
+  Socket *socket = self->socket;
+  self->socket = NULL;
+  stream_close(stream, false);
+  return socket;
 }
 
 int stream_descriptor(const Stream *stream) {

@@ -8,6 +8,9 @@
 /* Gives the stream `socket` to own. Returns 0, or an error with the socket closed. */
 int connection_attach(Stream *stream, Socket *socket);
 
+/* Closes a stream that is open and has no TLS over it, and gives its socket to the caller. */
+Socket *connection_take_socket(Stream *stream);
+
 /* connect(host in digits, port, name) or connect(path, nil, name), where `name` is what the caller
  * called the host. */
 int connection_connect(lua_State *L);

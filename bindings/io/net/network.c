@@ -4,15 +4,16 @@
 
 static const char network_key = 0;
 
-Network *network_find(lua_State *L) {
+Network *network_find_simulated(lua_State *L) {
+  if (!loop_is_simulated(loop_find(L))) return NULL;
   lua_rawgetp(L, LUA_REGISTRYINDEX, &network_key);
-  Network *network = lua_touserdata(L, -1);
+  const NetworkSource *source = lua_touserdata(L, -1);
   lua_pop(L, 1);
-  return network;
+  return (*source)(L);
 }
 
-void network_use(lua_State *L, Network *network) {
-  lua_pushlightuserdata(L, network);
+void network_set_simulator(lua_State *L, const NetworkSource *source) {
+  lua_pushlightuserdata(L, (void *)source);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &network_key);
 }
 

@@ -1,5 +1,5 @@
 /* The seam below lull.net: all that it asks of a network, as one table of functions. system.c fills
- * it with the system's sockets, and a simulation can put another in its place.
+ * it with the system's sockets, and bindings/io/sim with a network in memory.
  *
  * No function waits or touches Lua, except `resolve`. Errors are libuv's. A call that cannot finish
  * yet gives UV_EAGAIN, and its caller then asks for an event with `await`. */
@@ -70,11 +70,12 @@ struct Network {
   lua_CFunction resolve;
 };
 
-/* The network on which new sockets of this state are made, or NULL for the system's. */
-Network *network_find(lua_State *L);
+/* The network of the present run if that is simulated, and else NULL. May raise. */
+Network *network_find_simulated(lua_State *L);
 
-/* Sets that. The network must outlive its sockets, which stay on it. May raise. */
-void network_use(lua_State *L, Network *network);
+/* Sets where that comes from. `source` must last as long as the state. May raise. */
+typedef Network *(*NetworkSource)(lua_State *L);
+void network_set_simulator(lua_State *L, const NetworkSource *source);
 
 /* Makes a socket that is bound to `address`, and sets `address` to what it got. */
 int network_open_bound(Network *network, int type, bool reuses_port, Address *address,

@@ -7,9 +7,6 @@
 #include "bindings/io/net/resolve.h"
 #include "runtime/work/blocking.h"
 
-/* DNS has no longer name, and libuv 1.44 would cut one short and look up what is left. */
-#define LONGEST_NAME 254
-
 typedef struct Lookup {
   BlockingJob job;
   char host[LONGEST_NAME + 1];

@@ -319,7 +319,7 @@ static SystemNetwork *create(lua_State *L, uv_loop_t *uv) {
 
 Network *network_of(lua_State *L) {
   uv_loop_t *uv = loop_open_io(L, loop_find(L));
-  Network *network = network_find(L);
+  Network *network = network_find_simulated(L);
   if (network != NULL) return network;
   lua_rawgetp(L, LUA_REGISTRYINDEX, &functions);
   SystemNetwork *system = lua_touserdata(L, -1);

@@ -163,6 +163,10 @@ int tls_parse(lua_State *L) {
     if (text != NULL && !bytes_append(&parsing->texts[part], text, size + 1))
       raise_out_of_memory(L);
   }
+  if (loop_is_simulated(task->loop)) { /* where a thread's speed must decide nothing */
+    parse(&parsing->job.operation);
+    return finish(L, &parsing->job.operation);
+  }
   blocking_submit(task->loop, BLOCKING_FILES, &parsing->job, parse);
   return operation_wait(L, task, &parsing->job.operation);
 }

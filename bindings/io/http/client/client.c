@@ -44,7 +44,8 @@ static Span fields_of(const Transfer *transfer) {
   return (Span){transfer->fields.data, transfer->fields.size};
 }
 
-/* Up to the head. Both waits give false and the host if that must be looked up first. */
+/* Up to the head. Both waits give false, the host and the port if the host must be looked up first.
+ */
 
 static int wait_for_start(lua_State *L, Task *task, const WaitKind *kind) {
   TransferObject *object = check_open(L);
@@ -54,7 +55,8 @@ static int wait_for_start(lua_State *L, Task *task, const WaitKind *kind) {
   if (transfer->is_over && transfer->needs_lookup) {
     lua_pushboolean(L, false);
     lua_pushstring(L, transfer->url.host);
-    return 2;
+    lua_pushstring(L, transfer->url.port);
+    return 3;
   }
   if (transfer_has_failed(transfer)) return push_failure(L, transfer);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "bindings/io/http/client/sockets.h"
+#include "bindings/io/sim/bridge.h"
 #include "runtime/base/traceback.h"
 
 /* How many connections are kept for reuse, beyond one for each exchange that is under way. */
@@ -38,11 +39,19 @@ static void request_turn(Engine *engine) { (void)uv_idle_start(&engine->busy, do
 
 /* Exchanges */
 
+static int open_bridge(HttpExchange *exchange, struct curl_sockaddr *address) {
+  Bridge *bridge = exchange->bridge;
+  exchange->bridge = NULL;
+  exchange->lacks_bridge = bridge == NULL;
+  return bridge != NULL ? bridge_open(bridge, &address->addr, &address->addrlen) : UV_ECONNRESET;
+}
+
 static curl_socket_t on_socket_wanted(void *context, curlsocktype purpose,
                                       struct curl_sockaddr *address) {
   (void)purpose;
   HttpExchange *exchange = context;
-  int result = sockets_open(&exchange->engine->sockets, address);
+  int result = exchange->is_simulated ? open_bridge(exchange, address)
+                                      : sockets_open(&exchange->engine->sockets, address);
   if (result < 0) exchange->socket_error = result;
   return result < 0 ? CURL_SOCKET_BAD : result;
 }
@@ -135,6 +144,8 @@ void exchange_close(HttpExchange *exchange) {
   exchange->engine = NULL;
   list_remove(&exchange->link);
   list_remove(&exchange->touch_link);
+  bridge_free(exchange->bridge);
+  exchange->bridge = NULL;
   bytes_clear(&exchange->unread);
   secure_close(&exchange->secure);
 }
@@ -209,17 +220,33 @@ static bool has_events(const Engine *engine) {
   return engine->is_due || !list_is_empty(&engine->sockets.ready);
 }
 
+/* In a simulation, real time must decide nothing. */
+static Nanoseconds end_of_slice(const Engine *engine) {
+  return loop_is_simulated(engine->loop) ? NEVER : clock_real() + TIME_SLICE;
+}
+
+/* What has come on a simulated connection reaches libcurl's socket only after the poll. So an
+ * exchange waits for the next one, before libcurl picks a connection for it. */
+static bool can_start_first(const Engine *engine) {
+  if (list_is_empty(&engine->queued)) return false;
+  const HttpExchange *first = CONTAINER_OF(engine->queued.next, HttpExchange, queue_link);
+  if (!first->is_simulated || first->has_waited) return true;
+  for (Link *link = engine->queued.next; link != &engine->queued; link = link->next)
+    CONTAINER_OF(link, HttpExchange, queue_link)->has_waited = true;
+  return false;
+}
+
 /* Starting comes first, so that a connection which falls idle now is polled before it is reused. */
 static void work(uv_check_t *after_poll) {
   Engine *engine = CONTAINER_OF(after_poll, Engine, after_poll);
   if (!uv_is_active((uv_handle_t *)&engine->busy)) return;
   clock_note_activity(loop_clock(engine->loop));
-  Nanoseconds end = clock_real() + TIME_SLICE;
-  while (!list_is_empty(&engine->queued)) {
+  Nanoseconds end = end_of_slice(engine);
+  while (can_start_first(engine)) {
     start_first(engine);
     if (clock_real() >= end) break;
   }
-  end = clock_real() + TIME_SLICE;
+  end = end_of_slice(engine);
   do {
     attend_touched(engine);
     if (!list_is_empty(&engine->sockets.ready)) {
@@ -262,7 +289,7 @@ static int on_timer_change(CURLM *multi, long milliseconds, void *context) {
   (void)multi;
   Engine *engine = context;
   if (milliseconds == 0) make_due(engine);
-  if (milliseconds <= 0) return uv_timer_stop(&engine->timer);
+  if (milliseconds <= 0 || loop_is_simulated(engine->loop)) return uv_timer_stop(&engine->timer);
   return uv_timer_start(&engine->timer, on_timer, (uint64_t)milliseconds, 0) == 0 ? 0 : -1;
 }
 

@@ -30,8 +30,12 @@ typedef struct HttpExchange {
   int socket_error;   /* why no socket could be made */
   int descriptor;     /* the last that libcurl asked to have watched for it, or -1 */
   Secure secure;
-  bool has_excess;  /* more came than the response, so the connection is not to be used again */
-  bool starts_over; /* it was given a retired connection */
+  bool has_excess;   /* more came than the response, so the connection is not to be used again */
+  bool starts_over;  /* it was given a retired connection */
+  bool is_simulated; /* so that a new connection can only be `bridge` */
+  bool lacks_bridge; /* it ended for want of one */
+  bool has_waited;   /* for a turn, in which the bridges have passed on their news */
+  struct Bridge *bridge; /* or NULL */
   bool saves_unread;
   Bytes unread; /* with `saves_unread`, what had come on its connection when libcurl closed that */
 } HttpExchange;

@@ -8,6 +8,8 @@
 
 #include "bindings/io/http/client/request.h"
 #include "bindings/io/http/client/streams.h"
+#include "bindings/io/sim/bridge.h"
+#include "bindings/io/sim/simulation.h"
 #include "runtime/base/traceback.h"
 
 /* Of the URL and the headers together. libcurl's own limit is a little higher. */
@@ -194,13 +196,32 @@ static void set_names(lua_State *L, Transfer *transfer) {
   }
 }
 
+/* When libcurl has no connection, the transfer ends as for a lookup, and lull.net connects for a
+ * second one. To libcurl every server is behind a path, which keeps it from names and proxies. The
+ * path is never opened, but only requests with the same one share a connection. */
+static void set_simulated_route(lua_State *L, Transfer *transfer, const char *path) {
+  char name[sizeof((struct sockaddr_un *)NULL)->sun_path];
+  (void)snprintf(name, sizeof name, "%s %s", simulation_push_origin(L), path != NULL ? path : "");
+  lua_pop(L, 1);
+  SET(CURLOPT_UNIX_SOCKET_PATH, name);
+  SET(CURLOPT_PROXY, "");
+  SET(CURLOPT_MAXAGE_CONN, (long)INT_MAX); /* it counts real seconds */
+  transfer->exchange.is_simulated = true;
+  if (lua_isnil(L, REQUEST_ADDRESSES)) return;
+  SET(CURLOPT_FRESH_CONNECT, 1L);
+  transfer->exchange.bridge = bridge_new(lua_touserdata(L, REQUEST_ADDRESSES));
+  if (transfer->exchange.bridge == NULL) raise_out_of_memory(L);
+}
+
 static void set_route(lua_State *L, Transfer *transfer) {
   const char *path = lua_tostring(L, REQUEST_UNIX);
   if (path != NULL && strlen(path) >= sizeof((struct sockaddr_un *)NULL)->sun_path)
     transfer_fail_with(transfer, UV_ENAMETOOLONG);
   else if (path != NULL)
     SET(CURLOPT_UNIX_SOCKET_PATH, path);
-  if (path != NULL || is_loopback(transfer->url.host))
+  if (loop_is_simulated(loop_find(L)))
+    set_simulated_route(L, transfer, path);
+  else if (path != NULL || is_loopback(transfer->url.host))
     SET(CURLOPT_PROXY, ""); /* a proxy has a loopback of its own */
   else
     set_names(L, transfer);

@@ -15,7 +15,7 @@ enum {
   REQUEST_UNIX,
   REQUEST_JAR,
   REQUEST_DECOMPRESS,
-  REQUEST_ADDRESSES, /* of the host, joined by commas; or nil if it has not been looked up */
+  REQUEST_ADDRESSES, /* of the host, joined by commas; in a simulation a stream to it; or nil */
   REQUEST_CONNECT_TIMEOUT,
   REQUEST_TOP = REQUEST_CONNECT_TIMEOUT
 };

@@ -212,6 +212,7 @@ static void conclude(Transfer *transfer) {
   CURLcode result = transfer->exchange.result;
   if (result != CURLE_OK && transfer->has_large_body && !transfer_has_failed(transfer))
     rescue_answer(transfer);
+  transfer->needs_lookup |= transfer->exchange.lacks_bridge;
   if (transfer->needs_lookup && transfer->is_sent && !transfer->is_repeatable) {
     transfer->needs_lookup = false;
     transfer_fail_unanswered(transfer);

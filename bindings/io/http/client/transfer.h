@@ -51,7 +51,7 @@ typedef struct Transfer {
   bool has_large_body; /* so an answer may come while that is being sent */
   bool is_repeatable;  /* it may be sent again if a reused connection ends unanswered */
   bool is_sent;        /* a connection was open, and the request began to go out */
-  bool needs_lookup;   /* it ended because the host's addresses are not known */
+  bool needs_lookup;   /* it ended because the host's addresses, or a bridge, are lacking */
   int paused;          /* CURLPAUSE bits */
 
   long status;
