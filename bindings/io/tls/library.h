@@ -30,7 +30,7 @@
   X(SSL_new) X(SSL_read) X(SSL_rstate_string) X(SSL_select_next_proto) X(SSL_set0_rbio) \
   X(SSL_set0_wbio) X(SSL_set1_host) X(SSL_set_accept_state) X(SSL_set_alpn_protos) \
   X(SSL_set_connect_state) X(SSL_set_ex_data) X(SSL_set_hostflags) X(SSL_set_verify) \
-  X(SSL_shutdown) X(SSL_write) \
+  X(SSL_has_pending) X(SSL_shutdown) X(SSL_write) \
   X(EVP_DecodeBlock) X(EVP_EncodeBlock) X(EVP_Q_digest) \
   X(SSL_CIPHER_description) X(SSL_CIPHER_get_bits) X(SSL_get_current_cipher) \
   X(SSL_get_servername) X(SSL_get_version) X(SSL_set_cipher_list) X(SSL_set_ciphersuites)

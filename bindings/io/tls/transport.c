@@ -29,7 +29,8 @@ typedef struct Tls {
   bool is_ending;
   bool incoming_has_grown;
   bool is_established;
-  int error; /* after which the session may not be used */
+  bool needs_input; /* so SSL_read would fail, after allocating and freeing a buffer */
+  int error;        /* after which the session may not be used */
   unsigned long cause;
   char explanation[160];
   bool verifies, has_folders;
@@ -117,16 +118,21 @@ static int end_without_notice(Tls *tls) {
   return tls->is_established && is_whole ? UV_EOF : fail(tls);
 }
 
+/* For when OpenSSL has used all its input. Returns 0 if it has been given more. */
+static int supply(Tls *tls) {
+  (void)send_outgoing(tls); /* what keeps that from leaving ends the input too */
+  int status = receive_incoming(tls);
+  tls->needs_input = status != 0;
+  if (status == UV_EOF) return end_without_notice(tls);
+  if (status != UV_EAGAIN) tls->error = status;
+  return status;
+}
+
 /* After a call of OpenSSL has given `result` and not finished. Returns 0 to call it again. */
 static int feed(Tls *tls, int result) {
   int need = tls->openssl->SSL_get_error(tls->session, result);
   if (need == SSL_ERROR_ZERO_RETURN && tls->is_established) return UV_EOF;
-  if (need != SSL_ERROR_WANT_READ) return fail(tls);
-  (void)send_outgoing(tls); /* what keeps that from leaving ends the input too */
-  int status = receive_incoming(tls);
-  if (status == UV_EOF) return end_without_notice(tls);
-  if (status != UV_EAGAIN) tls->error = status;
-  return status;
+  return need == SSL_ERROR_WANT_READ ? supply(tls) : fail(tls);
 }
 
 /* OpenSSL opens the file of an authority in a folder when it needs it. If no descriptor is left for
@@ -143,10 +149,10 @@ static bool lacked_descriptor(const Tls *tls) {
 }
 
 /* Begins every use of the session. Others on this thread may have left errors in OpenSSL's queue,
- * which SSL_get_error would take for ours. */
+ * which SSL_get_error would take for ours. Clearing it costs far more than looking. */
 static int establish(Tls *tls) {
   if (tls->error < 0) return tls->error;
-  tls->openssl->ERR_clear_error();
+  if (tls->openssl->ERR_peek_last_error() != 0) tls->openssl->ERR_clear_error();
   while (!tls->is_established) {
     int result = tls->openssl->SSL_do_handshake(tls->session);
     int status = result == 1 ? 0 : feed(tls, result);
@@ -159,14 +165,21 @@ static int establish(Tls *tls) {
 
 /* The transport. */
 
+static bool has_input(const Tls *tls) {
+  return tls->openssl->SSL_has_pending(tls->session) ||
+         tls->openssl->BIO_ctrl(tls->incoming, BIO_CTRL_PENDING, 0, NULL) > 0;
+}
+
 static ssize_t tls_read(Transport *transport, char *into, size_t size) {
   Tls *tls = (Tls *)transport;
   size_t done = 0;
   int status = establish(tls);
   while (status == 0 && done < size) {
+    if (tls->needs_input && (status = supply(tls)) != 0) break;
     int count = tls->openssl->SSL_read(tls->session, into + done, (int)(size - done));
     if (count > 0) {
       done += (size_t)count;
+      tls->needs_input = !has_input(tls);
     } else {
       status = feed(tls, count);
     }
