@@ -11,13 +11,15 @@
 
 typedef struct Frames {
   const struct Wslay *wslay;
-  /* wslay's state takes over 4 KiB, so it exists only while frames are being worked on. */
-  wslay_frame_context_ptr context;
+  /* wslay's state takes over 4 KiB, so it is held only while frames are being worked on. */
+  struct Codec *codec;
+  struct Spare *spare;
   const Bytes *input;
   size_t fed;      /* this much of `input` is in wslay's buffer already */
   uint64_t offset; /* in the payload of the frame that is being read */
   Bytes *output;
   const void *left_out; /* a payload that is not to be copied to `output` */
+  bool is_spoilt;       /* a call has failed, so the codec may be in any state */
   bool is_client;       /* and so masks what it writes */
   unsigned char random_left, random[64];
 } Frames;
@@ -49,7 +51,7 @@ static inline bool frames_is_in_payload(const Frames *frames) { return frames->o
 bool frames_write(Frames *frames, int opcode, const char *payload, size_t size, bool omits_payload,
                   Bytes *output);
 
-/* Frees wslay's state, unless a frame is half read. */
+/* Gives up wslay's state, unless a frame is half read. */
 void frames_rest(Frames *frames);
 
 void frames_free(Frames *frames);
