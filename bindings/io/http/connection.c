@@ -15,6 +15,9 @@
 /* The most of an unread body that is worth receiving in order to keep the connection. */
 #define MOST_DISCARDED ((size_t)256 * 1024)
 
+/* A body up to this size is copied behind its head, which is faster than to send two pieces. */
+#define SMALL_BODY ((size_t)4096)
+
 static void enter(Connection *connection, Phase phase) {
   connection->phase = phase;
   connection->deadline = 0;
@@ -57,10 +60,11 @@ static void close_bodies(lua_State *L, Connection *connection) {
 }
 
 void http_release_connection(lua_State *L, Connection *connection) {
+  batch_release(&connection->outgoing);
   if (connection->phase == PHASE_STREAMING) http_end_response(L, connection);
   close_bodies(L, connection);
   http_reset_parser(connection);
-  bytes_clear(&connection->head);
+  bytes_clear(&connection->outgoing.text);
   enter_ended(connection);
 }
 
@@ -117,9 +121,25 @@ static bool can_go_on(const Connection *connection) {
          (connection->response.is_streamed || parser->data_left <= MOST_DISCARDED);
 }
 
+/* Sends the head, and the first slice of a body that is a string. Only a whole response on a
+ * connection that goes on may be held. */
+static void send_head(Connection *connection) {
+  Response *response = &connection->response;
+  Bytes *head = &connection->outgoing.text;
+  Span slice = take_slice(&response->body);
+  if (response->keeps_alive && connection->parser.stage == REQUEST_ABSENT &&
+      !response->is_streamed && response->status != 101 && slice.size <= SMALL_BODY &&
+      bytes_append(head, slice.data, slice.size)) {
+    batch_add(&connection->outgoing);
+  } else {
+    send_spans(connection, (Span){head->data, head->size}, slice);
+    bytes_clear(head);
+  }
+}
+
 const char *http_respond(lua_State *L, Connection *connection, int body, int fields) {
   Response *response = &connection->response;
-  Bytes *head = &connection->head;
+  Bytes *head = &connection->outgoing.text;
   bytes_clear(head);
   /* Such a response may read the request's body, and cannot ask for it once its head has left. */
   if (response->is_streamed && response->status < 300) http_invite_body(connection);
@@ -129,8 +149,7 @@ const char *http_respond(lua_State *L, Connection *connection, int body, int fie
     response->keeps_alive = false;
   const char *fault = response_format(L, response, fields, head);
   if (fault != NULL) return fault;
-  send_spans(connection, (Span){head->data, head->size}, take_slice(&response->body));
-  bytes_clear(head);
+  send_head(connection);
   connection->parser.expects_continue = false;
   if (response->framing != FRAMING_NO_BODY) {
     connection->is_response_whole = false;
@@ -198,6 +217,8 @@ static void suspend(lua_State *L, Task *task, Connection *connection, List *queu
     connection->closing = (Clause){.kind = kind, .subject = connection};
     wait_add(task, &connection->listener->closing, &connection->closing);
   }
+  /* Not before the first request, since a TLS handshake is long enough to need a task's step. */
+  connection->stream->reads_on_event = is_idle && connection->requests > 0;
   wait_until(L, task, deadline);
   wait_on(L, task, queue, kind, connection);
 }
@@ -360,9 +381,20 @@ static int give_request(lua_State *L, Connection *connection) {
   return 1;
 }
 
+/* A response may stay in the batch only while its connection does nothing but wait for a request.
+ */
+static void await_or_release(lua_State *L, Task *task, Connection *connection) {
+  Stream *stream = connection->stream;
+  if (stream->input.size == 0 && fill(L, task, connection, &request_wait) == UV_EAGAIN &&
+      is_worth_waiting(connection))
+    await_input(L, task, connection, UV_EAGAIN);
+  batch_release(&connection->outgoing);
+}
+
 int http_proceed(lua_State *L, Task *task) {
   Connection *connection = lua_touserdata(L, 1);
-  connection->has_read = false;
+  connection->has_read = connection->stream->reads_on_event = false;
+  if (batch_holds(&connection->outgoing)) await_or_release(L, task, connection);
   while (connection->phase != PHASE_HANDLING) {
     if (connection->phase == PHASE_ENDED) return 0;
     if (!step_flush(L, task, connection)) continue;

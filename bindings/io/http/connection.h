@@ -5,6 +5,7 @@
 #ifndef LULL_BINDINGS_IO_HTTP_CONNECTION_H
 #define LULL_BINDINGS_IO_HTTP_CONNECTION_H
 
+#include "bindings/io/http/batch.h"
 #include "bindings/io/http/gone.h"
 #include "bindings/io/http/parser.h"
 #include "bindings/io/http/response.h"
@@ -63,7 +64,7 @@ typedef struct Connection {
   GoneWatch gone; /* its event is VALUE_GONE, once that has been asked for */
   Parser parser;
   Response response; /* its body is the part that the stream has not been given */
-  Bytes head;
+  Outgoing outgoing; /* its head, and a small body */
 } Connection;
 
 /* Makes the parser ready for the next request. */

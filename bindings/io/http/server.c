@@ -219,7 +219,10 @@ static int server_connection(lua_State *L) {
                           (size_t)argument_integer(L, 7, 0, LUA_MAXINTEGER)};
   Nanoseconds idle = argument_duration(L, 8);
   bool defers_body = lua_toboolean(L, 9);
+  Batch *batch = batch_of(L);
   Connection *connection = object_new(L, &connection_type, sizeof *connection, VALUE_COUNT);
+  connection->outgoing = (Outgoing){.batch = batch, .stream = stream};
+  list_init(&connection->outgoing.link);
   connection->stream = stream;
   connection->listener = listener;
   connection->limits = limits;

@@ -4,6 +4,11 @@
 /* The most lent pieces that a transport is shown at once. */
 #define MOST_PIECES_SHOWN 1024
 
+/* The most that `reads_on_event` reads, which is the whole of a usual request. */
+#define EARLY_READ ((size_t)4096)
+
+static int fill(Stream *stream, size_t most);
+
 Stream *stream_new(lua_State *L, WaitSource source) {
   Loop *loop = loop_find(L);
   loop_open_io(L, loop);
@@ -167,6 +172,7 @@ void stream_notify(Stream *stream, int events) {
   bool concerns_readers = (events & UV_READABLE) != 0 || !stream->flushing;
   if (stream->flushing) continue_flush(stream);
   if (!concerns_readers) return;
+  if (stream->reads_on_event && stream->input.size == 0) (void)fill(stream, EARLY_READ);
   stream_wake_reader(stream);
   wait_wake_all(&stream->readers, 0);
 }
@@ -186,12 +192,12 @@ static bool make_room(Stream *stream) {
 }
 
 /* Reading onto the stack lets the buffer be no larger than what came. */
-int stream_fill_for_reader(Stream *stream) {
+static int fill(Stream *stream, size_t most) {
   if (stream->is_closed) return IO_ERROR_CLOSED;
   if (stream->input_error < 0) return stream->input_error;
   if (!make_room(stream)) return UV_ENOMEM;
   char chunk[STREAM_CHUNK];
-  ssize_t count = stream->transport->kind->read(stream->transport, chunk, sizeof chunk);
+  ssize_t count = stream->transport->kind->read(stream->transport, chunk, most);
   if (count > 0 && !bytes_append(&stream->input, chunk, (size_t)count)) count = UV_ENOMEM;
   if (count > 0 && stream->exchange == WROTE_LAST) stream->exchange = READ_LAST;
   if (count < 0 && count != UV_EAGAIN) stream->input_error = (int)count;
@@ -199,6 +205,8 @@ int stream_fill_for_reader(Stream *stream) {
   if (stream->flushing) continue_flush(stream); /* the read may have ended a handshake */
   return count < 0 ? (int)count : 0;
 }
+
+int stream_fill_for_reader(Stream *stream) { return fill(stream, STREAM_CHUNK); }
 
 int stream_fill(Stream *stream) {
   int status = stream_fill_for_reader(stream);

@@ -109,9 +109,11 @@ struct Stream {
   bool has_told_failure; /* some call has given an error of the transport */
   bool flushing;         /* some output, or its end, has not reached the system */
   bool only_end_is_left;
-  bool ending;    /* the output is shut down, or will be once flushed */
-  bool ended;     /* the transport has done so */
-  bool is_closed; /* to its users: the transport may still be flushing */
+  bool ending;         /* the output is shut down, or will be once flushed */
+  bool ended;          /* the transport has done so */
+  bool reads_on_event; /* a little is read before its readers wake: it is cheaper to read many
+                          streams in a row than each between two pieces of Lua */
+  bool is_closed;      /* to its users: the transport may still be flushing */
 };
 
 extern const ObjectType stream_type;
