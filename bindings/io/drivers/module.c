@@ -1,6 +1,7 @@
 /* "native.drivers", on which lull.luasocket and lull.cosocket are written. */
 #include "bindings/core/openers.h"
 #include "bindings/io/drivers/raw_socket.h"
+#include "bindings/io/sim/simulation.h"
 
 /* set_class(object, metatable) gives the object, or a new one for nil. Drivers tell a socket from
  * their own wrappers by its being a userdata. */
@@ -25,10 +26,20 @@ static int is_simulated(lua_State *L) {
   return 1;
 }
 
+/* A text that tells simulated hosts apart, since they must not share connections. */
+static int origin(lua_State *L) {
+  if (loop_is_simulated(loop_of(L)))
+    simulation_push_origin(L);
+  else
+    lua_pushliteral(L, "");
+  return 1;
+}
+
 int open_drivers(lua_State *L) {
   static const luaL_Reg functions[] = {{"set_class", set_class},
                                        {"is_worker", is_worker},
                                        {"is_simulated", is_simulated},
+                                       {"origin", origin},
                                        {NULL, NULL}};
   lua_newtable(L);
   functions_register(L, functions);

@@ -152,6 +152,7 @@ end
 ---@param backlog? integer
 ---@return lull.private.KeepAlivePool
 return function(key, size, backlog)
+  key = native.origin() .. " " .. key
   if not pools[key] then
     local pool = { key = key, count = 0, idle = {}, waiters = {}, backlog = backlog }
     pool.size = size or backlog and DEFAULT_SIZE
