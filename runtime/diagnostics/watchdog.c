@@ -6,13 +6,17 @@
 #include "runtime/platform/thread.h"
 #include "runtime/scheduler/instrument.h"
 
+/* Before the first look. By then the run has added its checks, and a short script has ended. */
+#define FIRST_PAUSE MILLISECOND
+
 struct Watchdog {
   Instrument instrument;
   pthread_t thread;
   bool has_thread;
   sem_t wakeup;
-  pthread_mutex_t lock; /* guards the checks */
+  pthread_mutex_t lock; /* guards the next two */
   List checks;
+  bool has_looked;
   atomic_bool is_stopping;
   atomic_bool is_loop_idle;
   atomic_bool is_paused; /* until the loop is busy again */
@@ -34,6 +38,7 @@ static bool try_pause(Watchdog *self) {
 static Nanoseconds run_checks(Watchdog *self) {
   Nanoseconds pause = NEVER, idle_pause = NEVER;
   pthread_mutex_lock(&self->lock);
+  self->has_looked = true;
   for (Link *link = self->checks.next; link != &self->checks; link = link->next) {
     Check *check = CONTAINER_OF(link, Check, link);
     Nanoseconds wanted = check->run(check, clock_real());
@@ -44,13 +49,16 @@ static Nanoseconds run_checks(Watchdog *self) {
   return pause == idle_pause || try_pause(self) ? idle_pause : pause;
 }
 
+static void rest(Watchdog *self, Nanoseconds duration) {
+  Nanoseconds end = nanoseconds_add(clock_real(), duration);
+  struct timespec until = {end / SECOND, end % SECOND};
+  (void)sem_clockwait(&self->wakeup, CLOCK_MONOTONIC, &until); /* an early look does no harm */
+}
+
 static void *run(void *argument) {
   Watchdog *self = argument;
-  while (!self->is_stopping) {
-    Nanoseconds end = nanoseconds_add(clock_real(), run_checks(self));
-    struct timespec until = {end / SECOND, end % SECOND};
-    (void)sem_clockwait(&self->wakeup, CLOCK_MONOTONIC, &until); /* an early look does no harm */
-  }
+  rest(self, FIRST_PAUSE);
+  while (!self->is_stopping) rest(self, run_checks(self));
   return NULL;
 }
 
@@ -102,8 +110,9 @@ void watchdog_add(Watchdog *watchdog, Check *check) {
   check->watchdog = watchdog;
   pthread_mutex_lock(&watchdog->lock);
   list_append(&watchdog->checks, &check->link);
+  bool has_looked = watchdog->has_looked;
   pthread_mutex_unlock(&watchdog->lock);
-  watchdog_wake(watchdog);
+  if (has_looked) watchdog_wake(watchdog);
 }
 
 void watchdog_remove(Check *check) {
