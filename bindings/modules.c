@@ -13,6 +13,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 static const luaL_Reg native_modules[] = {{"native.core", open_core},
+                                          {"native.search", open_search},
                                           {"native.failure", open_failure},
                                           {"native.net", open_net},
                                           {"native.tls", open_tls},

@@ -24,6 +24,7 @@ void register_inspection(lua_State *L, lua_CFunction thread_stats);
 
 /* Each pushes the table of one native module, and returns 1. */
 int open_core(lua_State *L);
+int open_search(lua_State *L);
 int open_failure(lua_State *L);
 int open_net(lua_State *L);
 int open_tls(lua_State *L);

@@ -6,8 +6,14 @@
 local import = ...
 local core = import "native.core"
 local lull = require "lull"
+local search = import "native.search"
+local settings = import "busted_settings"
 
---- busted 2.1 gives a helper only a facade, whose `__index` closes over the runner itself.
+--- Under a seed a task may be held back for many turns, so it gets this many to end in.
+local MOST_LAST_TURNS = 30000
+
+--- busted's events can watch a test but not run it, which takes the runner itself. busted 2.1 gives
+--- a helper only a facade, whose `__index` closes over that.
 ---@return table
 local function find_runner()
   local facade = getmetatable(package.loaded.busted)
@@ -17,6 +23,7 @@ local function find_runner()
 end
 
 local busted = find_runner()
+local replay = settings.replay()
 local lazy_setup = require "busted.block"(busted).lazySetup
 local safe, safe_publish, get_trace = busted.safe, busted.safe_publish, busted.getTrace
 local publish = busted.publish
@@ -26,18 +33,39 @@ local has_own_loop =
   { strict_setup = true, strict_teardown = true, lazy_setup = true, lazy_teardown = true }
 local is_cleanup = { finally = true, after_each = true }
 
---- The test that is running. Its `status` is set once busted has tried to announce its end. The
---- error of its `cancellation` is held back until it is known whether a deadlock caused it.
----@type {status: string?, cancellation: {message: string, trace: table}?}?
+--- One run of a test.
+---@class lull.BustedRun
+---@field seed integer?
+---@field choices string?
+---@field deadline number? On busted's own clock.
+---@field events table[]? If set, busted's events are kept here and not published.
+---@field status string? Set once busted has tried to announce the test's end.
+---@field cancellation {message: string, trace: table}? Held back until its cause is known.
+---@field is_late boolean?
+
+---@type lull.BustedRun?
 local test
 
----@param element table?
----@param tag string
----@return boolean
-local function has_tag(element, tag)
-  if element == nil or element.descriptor == "file" then return false end
-  if tostring(element.name):find("#" .. tag .. "%f[^%w_-]") then return true end
-  return has_tag(busted.context.parent(element), tag)
+--- The traces of errors that are cancellations. From busted 2.2 on, a trace has only their text.
+local cancellations = setmetatable({}, { __mode = "k" })
+
+---@param channel string[]
+local function announce(channel, ...)
+  if not (test and test.events) then return publish(channel, ...) end
+  test.events[#test.events + 1] = table.pack(channel, ...)
+end
+
+---@param element table
+---@return lull.BustedSettings
+local function settings_of(element)
+  local names, declared = {}, element.trace or { short_src = "?", currentline = 0 }
+  while element and element.descriptor ~= "file" do
+    names[#names + 1] = tostring(element.name)
+    element = busted.context.parent(element)
+  end
+  local ok, result = pcall(settings.of_names, names)
+  if ok then return result end
+  error(("%s:%d: %s"):format(declared.short_src, declared.currentline, result), 0)
 end
 
 --- The tasks that would keep the run from ending.
@@ -63,7 +91,10 @@ end
 ---@return string?
 local function cancel_leftovers()
   if #find_leftovers() == 0 then return nil end
-  lull.shield(lull.sleep, 0)
+  for _ = 1, test and test.seed and MOST_LAST_TURNS or 1 do
+    lull.shield(lull.sleep, 0)
+    if not search.has_ready_task() then break end
+  end
   local leftovers = find_leftovers()
   if #leftovers == 0 then return nil end
   local lines = { ("left %d task%s running:"):format(#leftovers, #leftovers == 1 and "" or "s") }
@@ -103,13 +134,13 @@ local function report(element, message, trace)
   local channel = { element.descriptor == "it" and "failure" or "error", element.descriptor }
   trace = trace or trace_of_element(element, message)
   local text = ("%s:%d: %s"):format(trace.short_src, trace.currentline, message)
-  publish(channel, element, busted.context.parent(element), text, trace)
+  announce(channel, element, busted.context.parent(element), text, trace)
 end
 
---- A test that a deadlock or a strict run cut short fails once, at the line where it waited.
+--- A test that a deadlock, a report or its timeout cut short fails once, at the line where it was.
 ---@param element table
 ---@param message string
-local function report_deadlock(element, message)
+local function report_cut_short(element, message)
   local cancellation = test and test.cancellation
   if test and cancellation then
     test.cancellation, test.status = nil, "failure"
@@ -118,14 +149,36 @@ local function report_deadlock(element, message)
   report(element, message, cancellation and cancellation.trace)
 end
 
+--- Reports a run that has outlasted its `#timeout`, and returns whether it has.
+---@param element table
+---@param seconds number
+---@param deadline number
+---@return boolean
+local function report_lateness(element, seconds, deadline)
+  local dump = search.dump_at_limit()
+  if not dump and busted.monotime() < deadline then return false end
+  if test then test.is_late = true end
+  local message = ("timed out after %g s of real time"):format(seconds)
+  report_cut_short(element, dump and message .. "\n" .. dump or message)
+  return true
+end
+
 --- Runs `body`, which raises nothing and returns whether it passed, in a loop of its own. Returns
 --- false if it has reported a fault of the loop.
 ---@param element table
+---@param tags lull.BustedSettings
 ---@param body fun(): boolean
 ---@return boolean
-local function run_in_loop(element, body)
+local function run_in_loop(element, tags, body)
+  local seed = test and test.seed
+  local deadline = tags.timeout and (test and test.deadline or busted.monotime() + tags.timeout)
   local leftovers, traceback
   local function main()
+    if seed then search.be_strict() end
+    if deadline then
+      local name = tostring(element.name or element.descriptor)
+      search.limit_time(math.max(deadline - busted.monotime(), 0), name)
+    end
     local passed = body()
     leftovers = cancel_leftovers()
     -- A block that was cut short had no chance to end its tasks.
@@ -135,13 +188,19 @@ local function run_in_loop(element, body)
     traceback = "\n" .. first_stack()
     return err
   end
-  local options =
-    { virtual_time = has_tag(element, "virtual"), strict = has_tag(element, "strict") }
-  local arguments = (options.virtual_time or options.strict) and { options, main } or { main }
+  local options = {
+    virtual_time = tags.virtual or seed ~= nil or nil,
+    simulate = tags.simulate or nil,
+    strict = tags.strict or nil,
+    seed = seed,
+    choices = test and test.choices,
+  }
+  local arguments = next(options) and { options, main } or { main }
   local ok, err = xpcall(lull.run, keep_traceback, table.unpack(arguments))
+  if deadline and report_lateness(element, tags.timeout, deadline) then return false end
   if leftovers then report(element, leftovers) end
   if lull.kind(err) == "deadlock" or lull.kind(err) == "strict" then
-    report_deadlock(element, tostring(err))
+    report_cut_short(element, tostring(err))
   elseif not ok then
     local message = busted.rewriteMessage(element, err, trace_of_element(element, err))
     message = "a task failed and was never awaited: " .. message
@@ -150,25 +209,109 @@ local function run_in_loop(element, body)
   return ok and not leftovers
 end
 
+--- Runs the test with its hooks, and fills in `this`.
+---@param element table
+---@param tags lull.BustedSettings
+---@param run function
+---@param this lull.BustedRun
+---@return lull.BustedRun this
+local function run_once(element, tags, run, this)
+  test = this
+  local sound = run_in_loop(element, tags, function()
+    busted.safe("it", run, element)
+    return this.status == "success"
+  end)
+  local cancellation, parent = this.cancellation, busted.context.parent(element)
+  if cancellation then
+    announce({ "error", "it" }, element, parent, cancellation.message, cancellation.trace)
+  end
+  test = nil
+  if this.status and not sound and this.status ~= "error" then this.status = "failure" end
+  return this
+end
+
+--- The first event of a run that tells of a failure or an error. Its fourth value is the message.
+---@param this lull.BustedRun
+---@return table?
+local function find_fault(this)
+  for _, event in ipairs(this.events) do
+    if event[1][1] == "failure" or event[1][1] == "error" then return event end
+  end
+end
+
+--- What to add to the message of a run that has failed: its seed, its story, and how to replay it.
+---@param element table
+---@param failed lull.BustedRun
+---@param run_with fun(choices: string): lull.BustedRun
+---@return string
+local function explain(element, failed, run_with)
+  local story, choices = nil, failed.choices ~= "all" and failed.choices or nil
+  if not replay and not failed.is_late then
+    story, choices = search.shrink(function(trial)
+      local fault = find_fault(run_with(trial))
+      return fault and tostring(fault[4])
+    end)
+  end
+  local lines =
+    { ("\nseed %d failed, which LULL_SEED=%d replays"):format(failed.seed, failed.seed) }
+  lines[#lines + 1] = story
+  lines[#lines + 1] = choices and "to replay just that:" or "to replay it:"
+  lines[#lines + 1] = "  " .. settings.replay_command(tostring(element.name), failed.seed, choices)
+  return table.concat(lines, "\n")
+end
+
+--- Runs the test under one seed after another. busted hears only of the last run.
+---@param element table
+---@param tags lull.BustedSettings
+---@param run function
+---@return lull.BustedRun
+local function explore(element, tags, run)
+  local tick, time = busted.monotime(), busted.gettime()
+  local function run_with(seed, choices, deadline)
+    local this = { seed = seed, choices = choices, deadline = deadline, events = {} }
+    return run_once(element, tags, run, this)
+  end
+  local last, fault
+  for seed = replay and replay.seed or 1, replay and replay.seed or tags.seeds do
+    last = run_with(seed, replay and replay.choices or "all", tags.timeout and tick + tags.timeout)
+    fault = find_fault(last)
+    if fault or last.status == "pending" then break end
+  end
+  if fault then
+    local note = explain(element, last, function(choices)
+      return run_with(last.seed, choices)
+    end)
+    fault[4] = tostring(fault[4]) .. note
+  end
+  element.starttick, element.starttime = tick, time
+  for _, event in ipairs(last.events) do
+    publish(table.unpack(event, 1, event.n))
+  end
+  return last
+end
+
 --- The end of a test is announced only after its `after_each` and its loop, which may yet fail it.
 ---@param element table
 ---@param run function
 local function run_test(element, run)
-  local parent = busted.context.parent(element)
+  local parent, tags = busted.context.parent(element), settings_of(element)
   if not lazy_setup(parent) then return end
-  local this = {}
-  test = this
-  local sound = run_in_loop(element, function()
-    safe("it", run, element)
-    return this.status == "success"
-  end)
-  test = nil
-  if this.cancellation then
-    publish({ "error", "it" }, element, parent, this.cancellation.message, this.cancellation.trace)
-  end
-  if this.status == nil then return end
-  local status = (sound or this.status == "error") and this.status or "failure"
-  safe_publish("test", { "test", "end" }, element, parent, status)
+  local last = tags.seeds and explore(element, tags, run) or run_once(element, tags, run, {})
+  if last.status then safe_publish("test", { "test", "end" }, element, parent, last.status) end
+end
+
+--- busted's `safe`, in a task. A block that keeps catching its cancellation has it raised again at
+--- each catch, and so also out of the middle of `safe`.
+---@param descriptor string
+---@param run function
+---@param element table
+---@return table status
+local function run_block(descriptor, run, element)
+  local ok, status = pcall(safe, descriptor, run, element)
+  if ok then return status end
+  busted.context.pop()
+  if lull.kind(status) ~= "cancelled" then error(status, 0) end
+  return busted.status "failure"
 end
 
 ---@param descriptor string
@@ -176,17 +319,21 @@ end
 ---@param element table
 ---@return table status
 local function run_fixture(descriptor, run, element)
-  local status = busted.status "error"
-  local sound = run_in_loop(element, function()
-    status = safe(descriptor, run, element)
-    return status:success()
-  end)
+  local status, sound = busted.status "error", false
+  safe(descriptor, function()
+    sound = run_in_loop(element, settings_of(element), function()
+      status = run_block(descriptor, run, element)
+      return status:success()
+    end)
+  end, element)
   return sound and status or busted.status "error"
 end
 
 function busted.safe(descriptor, run, element)
-  if test and is_cleanup[descriptor] then return lull.shield(safe, descriptor, run, element) end
-  if test then return safe(descriptor, run, element) end
+  if test and is_cleanup[descriptor] then
+    return lull.shield(run_block, descriptor, run, element)
+  end
+  if test then return run_block(descriptor, run, element) end
   if has_own_loop[descriptor] then return run_fixture(descriptor, run, element) end
   if descriptor == "it" and element.descriptor == "it" then
     return safe(descriptor, function()
@@ -198,10 +345,8 @@ end
 
 function busted.publish(channel, ...)
   local _, _, message, trace = ...
-  local is_cancellation = channel[1] == "error"
-    and channel[2] == "it"
-    and lull.kind(trace and trace.message) == "cancelled"
-  if not test or test.cancellation or not is_cancellation then return publish(channel, ...) end
+  local is_cancellation = channel[1] == "error" and channel[2] == "it" and cancellations[trace]
+  if not test or test.cancellation or not is_cancellation then return announce(channel, ...) end
   test.cancellation = { message = message, trace = trace }
 end
 
@@ -231,6 +376,7 @@ function busted.getTrace(element, level, message)
       local trace = frame and get_trace(element, above + 1, message)
         or trace_of_element(element, message, "\n")
       trace.traceback = trace.traceback .. first_stack()
+      cancellations[trace] = lull.kind(message) == "cancelled" or nil
       return trace
     end
   end

@@ -3,6 +3,7 @@ local import = ...
 local check = import "check"
 local core = import "native.core"
 local lull = import "lull"
+local search = import "native.search"
 
 ---@param err any
 ---@return string
@@ -13,32 +14,58 @@ local function describe(err)
   return ok and text or ("(error object is a %s value)"):format(type(err))
 end
 
---- Runs `fn` under one seed, and returns the account of its failure if it fails.
----@param seed integer
+--- Runs `fn` once. If it fails, returns its error as text, and the stack that goes with that.
+---@param options lull.RunOptions
 ---@param fn function
----@param strict boolean?
----@return string?
-local function try_seed(seed, fn, strict)
+---@return string? message
+---@return string? stack
+local function try(options, fn)
   local main
-  local options = { seed = seed, virtual_time = true, strict = strict }
   local ok, err = pcall(lull.run, options, function()
     main = lull.current()
     return fn()
   end)
   if ok then return nil end
   -- The failure of any other task has been printed with its stack.
-  local stack = main and main:status() == "failed" and main:traceback()
-  return describe(err) .. (stack and "\n" .. stack or "")
+  return describe(err), main and main:status() == "failed" and main:traceback() or nil
+end
+
+---@param options lull.RunOptions
+---@return string
+local function describe_call(options)
+  local fields = { ("seed = %d"):format(options.seed), "virtual_time = true" }
+  if options.simulate then fields[2] = "simulate = true" end
+  if options.strict then fields[#fields + 1] = "strict = true" end
+  if options.choices then fields[#fields + 1] = ("choices = %q"):format(options.choices) end
+  return ("lull.run({ %s }, fn)"):format(table.concat(fields, ", "))
+end
+
+--- Shrinks the run that has failed under `options`, and raises the account of it.
+---@param options lull.RunOptions
+---@param fn function
+---@param message string
+---@param stack string?
+local function raise_failure(options, fn, message, stack)
+  local story, shrunk = search.shrink(function(choices)
+    options.choices = choices
+    return (try(options, fn))
+  end)
+  options.choices = shrunk or options.choices
+  local lines = { ("seed %d failed: %s"):format(options.seed, message) }
+  lines[#lines + 1] = stack
+  lines[#lines + 1] = story
+  lines[#lines + 1] = "replay it with " .. describe_call(options)
+  error(table.concat(lines, "\n"), 0)
 end
 
 ---@param count integer
 ---@param fn function
----@param options {strict: boolean?}?
+---@param options {strict: boolean?, simulate: boolean?}?
 local function explore(count, fn, options)
   check.argument("explore", 1, count, "integer")
   if count < 1 then check.refuse("explore", 1, "at least one seed expected, got %d", count) end
   check.argument("explore", 2, fn, "function")
-  local strict = check.options("explore", 3, options, { strict = "boolean" }).strict
+  local given = check.options("explore", 3, options, { strict = "boolean", simulate = "boolean" })
   if lull.current() then
     core.misuse(
       "'explore' starts loops of its own, and so cannot be called inside a task "
@@ -46,12 +73,11 @@ local function explore(count, fn, options)
     )
   end
   for seed = 1, math.floor(count) do
-    local failure = try_seed(seed, fn, strict)
-    if failure then
-      local more = strict and ", strict = true" or ""
-      local replay = ("lull.run({ seed = %d, virtual_time = true%s }, fn)"):format(seed, more)
-      error(("seed %d failed: %s\nreplay it with %s"):format(seed, failure, replay), 0)
-    end
+    local run =
+      { seed = seed, virtual_time = true, strict = given.strict, simulate = given.simulate }
+    if not given.simulate and search.goes_beyond_shuffle(seed) then run.choices = "all" end
+    local message, stack = try(run, fn)
+    if message then raise_failure(run, fn, message, stack) end
   end
 end
 

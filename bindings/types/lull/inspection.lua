@@ -16,12 +16,12 @@ function lull.tasks() end
 function lull.dump() end
 
 --- Runs `fn` under the seeds 1 to `count`, each time in a new loop on the virtual clock, and stops
---- at the first run that fails. It then raises a string with the seed, the error and the call that
---- replays it. The runs share one Lua state, so `fn` should make all that it changes. Calling this
---- inside a task is misuse.
+--- at the first run that fails. It [shrinks](testing.md#shrinking) that run, and raises a string
+--- with the seed, the error, the story and the call that replays it. The runs share one Lua state,
+--- so `fn` should make all that it changes. Calling this inside a task is misuse.
 ---@param count integer How many seeds to try: at least 1.
 ---@param fn fun() The main task of each run.
----@param options? {strict: boolean?} With `strict`, any report fails its run.
+---@param options? {strict: boolean?, simulate: boolean?} As for `lull.run`.
 function lull.explore(count, fn, options) end
 
 ---@class lull.Report
