@@ -16,6 +16,8 @@ lull.run(function()
 
   assert(json.decode(json.encode(42)) == 42 and lull.to_process(json.decode, "42") == 42)
 
+  assert(select(3, require("lull.redis").queue("no URL", "jobs")) == "EINVAL")
+
   local database <close> = assert(sqlite.open ":memory:")
   assert(database:query("select 2 * ? as answer", 21)[1].answer == 42)
 

@@ -21,6 +21,9 @@ local uses = {
   ["libwslay-dev"] = function()
     require("lull.websocket").connect("ws://127.0.0.1:" .. listener.port)
   end,
+  ["libhiredis-dev"] = function()
+    require("lull.redis").queue("redis://127.0.0.1:" .. listener.port, "jobs")
+  end,
   ["libsqlite3-dev"] = function()
     require("lull.sqlite").open ":memory:"
   end,

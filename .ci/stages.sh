@@ -107,11 +107,11 @@ stage_fuzz() {
 # The optional libraries are hidden from CMake, and including one of their headers is an error.
 stage_minimal() {
   local folder=$root/build-minimal header
-  mkdir -p "$folder"/{pkgconfig,poison/{curl,openssl,editline,wslay}}
+  mkdir -p "$folder"/{pkgconfig,poison/{curl,openssl,editline,hiredis,wslay}}
   cp "$(pkg-config --variable=pcfiledir lua5.4)/lua5.4.pc" \
     "$(pkg-config --variable=pcfiledir libuv)/libuv.pc" "$folder/pkgconfig"
   for header in curl/curl.h openssl/{ssl,err}.h sqlite3.h histedit.h editline/readline.h llhttp.h \
-    simdjson.h wslay/wslay.h; do
+    simdjson.h hiredis/hiredis.h wslay/wslay.h; do
     echo '#error "this library is optional"' >"$folder/poison/$header"
   done
   PKG_CONFIG_LIBDIR=$folder/pkgconfig cmake -S . -B "$folder" -G Ninja -DLULL_WERROR=ON \
@@ -192,7 +192,8 @@ try_prefix() {
 # Only a throwaway machine has the package really installed. No other stage installs anything.
 try_deb() {
   local package
-  for package in lua5.4 libuv1 libcurl4 libssl3 libsqlite3-0 libedit2 libsimdjson libwslay1; do
+  for package in lua5.4 libuv1 libcurl4 libssl3 libsqlite3-0 libedit2 libsimdjson libwslay1 \
+    libhiredis; do
     check "deb: depends on $package" grep -qF "$package" <(dpkg-deb --field "$1" Depends)
   done
   dpkg-deb --extract "$1" "$scratch/deb"
