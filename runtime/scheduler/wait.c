@@ -66,6 +66,11 @@ static void on_deadline(Timer *timer) {
   wake(CONTAINER_OF(timer, Task, wait.timer), NULL, OUTCOME_DEADLINE);
 }
 
+void wait_limit(Task *task, Nanoseconds deadline) {
+  Timer *timer = &task->wait.timer;
+  if (!timers_start(&task->loop->timers, timer, deadline)) on_deadline(timer);
+}
+
 void wait_init(Task *task) {
   task->wait.own.task = task;
   task->wait.own.index = 1;

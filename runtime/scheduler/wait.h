@@ -83,6 +83,10 @@ void wait_add(Task *task, List *queue, Clause *clause);
  * memory runs out, it withdraws the clauses and raises. */
 void wait_until(lua_State *L, Task *task, Nanoseconds deadline);
 
+/* The same for a task that is already waiting, with no deadline. If memory runs out, the deadline
+ * passes at once. */
+void wait_limit(Task *task, Nanoseconds deadline);
+
 /* Puts in `queue` an observer: a clause for which no task waits. It fires once. */
 void wait_observe(List *queue, Clause *clause, const WaitKind *kind, void *subject);
 

@@ -79,7 +79,10 @@ static int close_stream(lua_State *L, Stream *stream, bool may_flush) {
   if (may_flush && wait_is_possible(L, stream->loop)) pay_shutdown(stream);
   if (!may_flush || !stream->flushing || is_opening(stream)) return close_now(L, stream);
   wait_check(L);
-  if (!stream->is_closed) stream_turn_away(stream);
+  if (!stream->is_closed) {
+    stream_turn_away(stream);
+    stream_limit_write(stream);
+  }
   return stream->flushing ? await_flush(L, task, stream, kinds) : close_now(L, stream);
 }
 

@@ -10,6 +10,9 @@
 /* A larger write is never copied: it leaves from its Lua strings. */
 #define MOST_COPIED ((size_t)256 * 1024)
 
+/* How long a write goes on waiting once another task has called `close`. */
+#define WAIT_AFTER_CLOSE SECOND
+
 enum { SELF = 1, FIRST };
 
 /* The pieces of a large write. Its user value is a list of their strings. */
@@ -61,10 +64,19 @@ static int end_output(lua_State *L, Stream *stream, int status) {
  * not. */
 static int finish_output(lua_State *L, Task *task) {
   Stream *stream = wait_subject(task);
-  if (task->outcome == STREAM_FLUSHED || (stream->only_end_is_left && !is_shutdown(L)))
-    return end_output(L, stream, 0);
+  bool is_sent = task->outcome == STREAM_FLUSHED || task->outcome == OUTCOME_DEADLINE;
+  if (is_sent || (stream->only_end_is_left && !is_shutdown(L))) return end_output(L, stream, 0);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
   return end_output(L, stream, stream_why_not_flushed(stream));
+}
+
+void stream_limit_write(Stream *stream) {
+  for (Link *link = stream->flushers.next; link != &stream->flushers; link = link->next) {
+    Clause *clause = CONTAINER_OF(link, Clause, link);
+    if (clause->kind->finish != finish_output) continue;
+    wait_limit(clause->task, loop_deadline(stream->loop, WAIT_AFTER_CLOSE));
+    return;
+  }
 }
 
 static int send_loan(lua_State *L, Stream *stream) {

@@ -160,6 +160,16 @@ describe("a stream", function()
         end
       )
 
+      it("leaves to close the result of a write whose peer does not read", function()
+        local writer = begin(near.write, near, FLOOD)
+        local closer = lull.spawn(near.close, near)
+        assert.is_true(writer:await())
+        far:abort()
+        local result, _, code = closer:await()
+        assert.is_nil(result)
+        assert.is_true(code == "EPIPE" or code == "ECONNRESET", code)
+      end)
+
       it("fails a write whose reader leaves halfway", function()
         local writer = begin(near.write, near, FLOOD)
         assert.equal("0", far:read(1))
