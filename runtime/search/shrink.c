@@ -113,17 +113,22 @@ static Departure as_hold(Departure departure, uint64_t length) {
   return (Departure){CHOICE_HOLD, departure.key, length};
 }
 
+/* A run cuts the value down to what the choice allows. */
+static Departure at_most(Departure departure) {
+  if (is_of_order(departure)) return as_hold(departure, LONGEST_HOLD);
+  return (Departure){departure.kind, departure.key, UINT64_MAX};
+}
+
 static bool try_alone(Shrinker *shrinker, Departure departure) {
   shrinker->proposal[0] = departure;
   return try_proposal(shrinker, 1);
 }
 
-/* One long hold often does the work of many short ones. */
+/* One long delay often does the work of many short ones. */
 static bool keep_one(Shrinker *shrinker) {
   for (size_t index = 0; index < count_of(shrinker) && index < 4 * FEW; index++) {
     Departure each = departure_at(shrinker, index);
-    if (try_alone(shrinker, each)) return true;
-    if (is_of_order(each) && try_alone(shrinker, as_hold(each, LONGEST_HOLD))) return true;
+    if (try_alone(shrinker, each) || try_alone(shrinker, at_most(each))) return true;
   }
   return false;
 }
@@ -137,7 +142,7 @@ static bool merge(Shrinker *shrinker, size_t dropped, size_t changed) {
   if (gone.kind != kept.kind) return false;
   uint64_t values[] = {kept.value + gone.value,
                        kept.value > gone.value ? kept.value - gone.value : 0,
-                       is_of_order(kept) ? LONGEST_HOLD : 0};
+                       at_most(kept).value};
   for (size_t index = 0; index < sizeof values / sizeof *values; index++) {
     size_t count = propose_without(shrinker, dropped, dropped + 1);
     kept.value = values[index];
