@@ -17,6 +17,9 @@
 /* The longest hold that is tried in place of all the departures. */
 #define LONGEST_SINGLE_HOLD 128
 
+/* A story would tell a shorter time as 0. */
+#define SHORTEST_TIME (MILLISECOND / 100)
+
 typedef struct Shrinker {
   Subject *subject;
   Trial *trial;
@@ -109,6 +112,11 @@ static void drop_stretches(Shrinker *shrinker) {
 
 static bool is_of_order(Departure departure) { return departure.kind >= CHOICE_HOLD; }
 
+static bool is_time(Departure departure) {
+  ChoiceKind kind = departure.kind;
+  return kind == CHOICE_LATENCY || kind == CHOICE_LINK_LATENCY || kind == CHOICE_LATENESS;
+}
+
 static Departure as_hold(Departure departure, uint64_t length) {
   return (Departure){CHOICE_HOLD, departure.key, length};
 }
@@ -141,8 +149,7 @@ static bool merge(Shrinker *shrinker, size_t dropped, size_t changed) {
   if (is_of_order(kept) && kept.kind != CHOICE_HOLD) kept = as_hold(kept, 0);
   if (gone.kind != kept.kind) return false;
   uint64_t values[] = {kept.value + gone.value,
-                       kept.value > gone.value ? kept.value - gone.value : 0,
-                       at_most(kept).value};
+                       kept.value > gone.value ? kept.value - gone.value : 0, at_most(kept).value};
   for (size_t index = 0; index < sizeof values / sizeof *values; index++) {
     size_t count = propose_without(shrinker, dropped, dropped + 1);
     kept.value = values[index];
@@ -184,7 +191,7 @@ static void lessen(Shrinker *shrinker, size_t index) {
   Departure original = departure_at(shrinker, index);
   size_t count = count_of(shrinker);
   for (uint64_t passes = 0, fails = original.value;;) {
-    uint64_t unit = 1;
+    uint64_t unit = is_time(original) ? SHORTEST_TIME : 1;
     while (fails / unit >= 1000 || (!is_of_order(original) && fails / unit >= 200)) unit *= 10;
     uint64_t middle = (passes + (fails - passes) / 2) / unit * unit;
     if (middle <= passes) return;
@@ -197,6 +204,7 @@ static void lessen(Shrinker *shrinker, size_t index) {
 
 static void search(Shrinker *shrinker) {
   drop_kinds(shrinker);
+  if (count_of(shrinker) > 1) keep_one(shrinker);
   for (size_t before = SIZE_MAX; count_of(shrinker) < before && count_of(shrinker) > 1;) {
     before = count_of(shrinker);
     drop_stretches(shrinker);

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "runtime/base/text.h"
+#include "runtime/work/pool.h"
 
 #define POLL_MILLISECONDS 20
 
@@ -70,7 +71,7 @@ bool trial_run(Trial *trial, Subject *subject, const char *choices, Nanoseconds 
   trial->log.count = 0;
   off_t input = lseek(STDIN_FILENO, 0, SEEK_CUR);
   (void)fflush(NULL); /* or the trial would write it too */
-  pid_t child = fork();
+  pid_t child = pools_fork();
   if (child == 0) be_the_trial(trial, subject, choices, patience);
   close(ends[1]);
   bool has_ended = child > 0 && await_end(ends[0], subject, clock_real() + patience);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/platform/thread.h"
 
@@ -27,6 +28,7 @@ struct Pool {
   List leaving; /* those that are worth waiting for */
   Inbox *inbox; /* NULL before the first job */
   Message refill;
+  unsigned generation; /* of the process that its workers belong to */
   bool is_refilling, is_exiting;
   atomic_bool is_closed;
   char setting[];
@@ -39,6 +41,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Announces that a worker has left, or that a job which must finish has. */
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 
+/* How many calls of pools_fork lie between the first process and this one. */
+static unsigned generation;
+
 #define FOR_EACH_POOL(pool, set)                                                                   \
   for (Pool * (pool) = (Pool *)(set)->next; &(pool)->link != (set);                                \
        (pool) = (Pool *)(pool)->link.next)
@@ -50,6 +55,25 @@ static void release_and_unlock(Pool *pool) {
     free(pool);
   }
   pthread_mutex_unlock(&lock);
+}
+
+pid_t pools_fork(void) {
+  pthread_mutex_lock(&lock);
+  pid_t child = fork();
+  if (child == 0) generation++;
+  pthread_mutex_unlock(&lock);
+  return child;
+}
+
+/* A fork has none of its parent's threads, and must leave its parent's processes alone. */
+static void forget_inherited_workers(Pool *pool) {
+  if (pool->generation == generation) return;
+  pool->generation = generation;
+  pool->counts.busy = pool->counts.queued = pool->stopped = pool->unfinished = 0;
+  list_init(&pool->queue);
+  list_init(&pool->idle);
+  list_init(&pool->busy);
+  list_init(&pool->leaving);
 }
 
 /* Jobs. */
@@ -198,6 +222,7 @@ void pool_submit(Pool *pool, Job *job) {
   job->pool = pool;
   job->error = 0;
   pthread_mutex_lock(&lock);
+  forget_inherited_workers(pool);
   if (pool->inbox == NULL) pool->inbox = inbox_retain(job->operation.inbox);
   list_append(&pool->queue, &job->link);
   pool->counts.queued++;
@@ -263,7 +288,7 @@ Pool *pool_open(PoolSet *set, const WorkerKind *kind, size_t size, const char *s
   size_t setting_size = strlen(setting) + 1;
   Pool *pool = malloc(sizeof *pool + setting_size);
   if (pool == NULL) return NULL;
-  *pool = (Pool){.kind = kind, .counts.size = size, .references = 1};
+  *pool = (Pool){.kind = kind, .counts.size = size, .references = 1, .generation = generation};
   pool->refill.deliver = deliver_refill;
   memcpy(pool->setting, setting, setting_size);
   list_init(&pool->queue);
@@ -277,6 +302,7 @@ Pool *pool_open(PoolSet *set, const WorkerKind *kind, size_t size, const char *s
 }
 
 static void dismiss_idle(Pool *pool) {
+  forget_inherited_workers(pool);
   pool->is_closed = true;
   while (!list_is_empty(&pool->idle)) {
     Worker *worker = CONTAINER_OF(pool->idle.next, Worker, link);

@@ -85,6 +85,9 @@ void pool_set_finish(PoolSet *set);
  * set. Its pools stay valid, and closed, until they are released. */
 void pool_set_close(PoolSet *set);
 
+/* As fork, for a child that goes on using its pools. There they start workers of their own. */
+pid_t pools_fork(void);
+
 /* For a program that is about to exit: ends and reaps its processes. From any thread. */
 void pool_set_exit(PoolSet *set);
 

@@ -1,4 +1,5 @@
 local command = require "spec.support.command"
+local skip = require "spec.support.skip"
 
 -- `slow` passes unless `quick` is held back for 30 steps, and then does as `%s` says.
 local RACE = [[local lull = require "lull"
@@ -143,6 +144,18 @@ describe("lull.explore", function()
       "1 departure.*'slow' ran before 'quick'.*choices = .*too early\n$",
       result.stdout
     )
+  end)
+
+  local it_forks = skip.under("thread", "it starts no thread in a fork of a process that has some")
+  it_forks("shrinks a function that uses workers, and leaves the caller's own working", function()
+    local result = command.plain_script(([[
+      local function work()
+        return lull.to_thread(function() return 1 end), lull.to_process(function() return 2 end)
+      end
+      print(select(2, pcall(lull.explore, 100, function() work() %s end)))
+      print(lull.run(work))
+    ]]):format(RACE:format "assert(is_set)"))
+    assert.matches("it takes 1 departure.*\n1\t2\n$", result.stdout)
   end)
 
   it("refuses choices that it did not print, or that lack their seed", function()
