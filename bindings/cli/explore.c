@@ -14,6 +14,7 @@
 #include "bindings/cli/output_redirect.h"
 #include "bindings/cli/program.h"
 #include "runtime/base/report.h"
+#include "runtime/diagnostics/uncontrolled.h"
 #include "runtime/search/shrink.h"
 
 #define PROGRESS_INTERVAL (20 * MILLISECOND)
@@ -251,6 +252,7 @@ int explore_run(const Options *options) {
   }
   explorer.on_terminal = isatty(STDERR_FILENO) && redirect_open(&explorer.redirect, STDERR_FILENO);
   await_signals(&explorer);
+  uncontrolled_share_with_forks();
   int status = try_seeds(&explorer);
   if (explorer.on_terminal) redirect_close(&explorer.redirect);
   free(explorer.words);

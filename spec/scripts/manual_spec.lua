@@ -8,6 +8,7 @@ local ways = {
   [""] = { program = lull, code = 0 },
   ["fails"] = { program = lull, code = 1 },
   ["--virtual-time"] = { program = lull .. " --virtual-time", code = 0 },
+  ["--simulate"] = { program = lull .. " --simulate", code = 0 },
   ["redis"] = { program = lull, code = 0 },
   ["lua5.4"] = { program = "lua5.4", code = 0 },
   ["busted"] = { program = 'lua5.4 "$(command -v busted)" --helper=lull.busted', code = 0 },

@@ -4,10 +4,14 @@
 -- A test that involves the system has no copy: another process cannot reach the network in memory.
 -- Such a test is known by the words in its source, or else by its name.
 local busted = require "busted"
+local lull = require "lull"
 local process = require "lull.process"
 local skip = require "spec.support.skip"
 
 local SYSTEM_WORDS = { "python", "curl", "openssl", "process%.", "command%.", "deaf_peer", "script" }
+
+-- Commands that only turn one text into another.
+local FILTERS = { "^gzip", "base64" }
 
 local function source_of(fn)
   local place, lines, number = debug.getinfo(fn, "S"), {}, 0
@@ -27,17 +31,22 @@ local function has_any(text, patterns)
   return false
 end
 
+local function refuse()
+  error "this test starts a process: list it among those that need the system"
+end
+
 -- A child would take a simulated port for a real one, which may be anybody's.
 local function without_children(fn)
   return function()
     local spawn, run = process.spawn, process.run
-    local _ <close> = require("lull").defer(function()
+    local _ <close> = lull.defer(function()
       process.spawn, process.run = spawn, run
     end)
-    process.spawn = function()
-      error "this test starts a process: list it among those that need the system"
+    process.spawn = refuse
+    process.run = function(words, options)
+      if not has_any(table.concat(words, " "), FILTERS) then refuse() end
+      return run(words, options)
     end
-    process.run = process.spawn
     fn()
   end
 end

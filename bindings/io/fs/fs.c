@@ -213,7 +213,7 @@ static int open_standard(lua_State *L) {
   int original = (int)argument_integer(L, 2, STDIN_FILENO, STDERR_FILENO);
   loop_open_io(L, loop_of(L));
   lua_pushvalue(L, 1);
-  Stream *stream = stream_new(L, SOURCE_PEER);
+  Stream *stream = stream_new(L, SOURCE_DEVICE);
   int descriptor = fcntl(original, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   int error = descriptor < 0 ? -errno : stream_attach_file(stream, descriptor, DESCRIPTOR_SHARED);
   if (error == 0 || error == UV_EBADF) return 1;

@@ -203,7 +203,7 @@ int stream_attach_file(Stream *stream, int descriptor, DescriptorKind kind) {
   struct stat status;
   if (fstat(descriptor, &status) < 0) return -errno;
   if (!S_ISREG(status.st_mode)) {
-    stream->source = SOURCE_PEER;
+    stream->source = SOURCE_DEVICE;
     int error = stream_attach_descriptor(stream, descriptor, kind);
     if (error != UV_EPERM) return error;
   }

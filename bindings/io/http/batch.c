@@ -43,6 +43,7 @@ static void on_exit_hook(ExitHook *hook) { release_all(CONTAINER_OF(hook, Batch,
 static bool keep_open(Batch *batch) {
   Loop *loop = batch->loop;
   if (!loop_has_ready_task(loop)) return false;
+  if (loop_is_simulated(loop)) return false; /* where `sent_at` of an earlier run must not count */
   Nanoseconds now = loop_now(loop);
   if (now < batch->sent_at || now - batch->sent_at > BATCH_PERIOD) return false;
   if (!list_is_empty(&batch->held)) return true;

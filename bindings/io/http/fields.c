@@ -1,6 +1,9 @@
 #include "bindings/io/http/fields.h"
 
 #include <lauxlib.h>
+#include <stdlib.h>
+
+#include "runtime/scheduler/loop.h"
 
 Span span_take(Span *rest, char separator) {
   Span taken = *rest;
@@ -167,7 +170,44 @@ static const char *visit_entry(lua_State *L, FieldVisitor *visit, void *context)
   return NULL;
 }
 
+static int compare_names(const void *left, const void *right) {
+  return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static bool has_plain_name(lua_State *L) {
+  return lua_type(L, -2) == LUA_TSTRING && strlen(lua_tostring(L, -2)) == lua_rawlen(L, -2);
+}
+
+/* A table's own order differs from one process to the next. Bad names are refused as they come. */
+static const char *visit_in_order(lua_State *L, int index, FieldVisitor *visit, void *context) {
+  size_t room = 0, count = 0;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) room++;
+  const char **names = lua_newuserdatauv(L, room * sizeof *names, 1);
+  lua_createtable(L, (int)room, 0); /* keeps the names alive, whatever a finalizer does */
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+    if (!has_plain_name(L)) return visit_entry(L, visit, context);
+    if (count == room) continue;
+    names[count++] = lua_tostring(L, -2);
+    lua_pushvalue(L, -2);
+    lua_rawseti(L, -4, (lua_Integer)count);
+  }
+  lua_setiuservalue(L, -2, 1);
+  qsort((void *)names, count, sizeof *names, compare_names);
+  for (size_t i = 0; i < count; i++) {
+    lua_pushstring(L, names[i]);
+    lua_pushvalue(L, -1);
+    lua_rawget(L, index);
+    const char *fault = visit_entry(L, visit, context);
+    if (fault != NULL) return fault;
+    lua_pop(L, 2);
+  }
+  lua_pop(L, 1);
+  return NULL;
+}
+
 const char *fields_visit(lua_State *L, int index, FieldVisitor *visit, void *context) {
+  const Loop *loop = loop_of(L); /* NULL under the fuzzer */
+  if (loop != NULL && loop_is_simulated(loop)) return visit_in_order(L, index, visit, context);
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
     const char *fault = visit_entry(L, visit, context);
     if (fault != NULL) return fault;

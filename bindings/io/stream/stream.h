@@ -122,12 +122,10 @@ extern const ObjectType stream_type;
  * cancellation that came after the wake-up. */
 #define STREAM_WAIT_KINDS(...)                                                                     \
   {                                                                                                \
-    [SOURCE_WORK] = {.source = SOURCE_WORK, .hands_over = true, __VA_ARGS__}, [SOURCE_PEER] = {    \
-      .source = SOURCE_PEER,                                                                       \
-      .hands_over = true,                                                                          \
-      __VA_ARGS__                                                                                  \
-    }                                                                                              \
+    STREAM_WAIT_KIND(SOURCE_WORK, __VA_ARGS__), STREAM_WAIT_KIND(SOURCE_DEVICE, __VA_ARGS__),      \
+        STREAM_WAIT_KIND(SOURCE_PEER, __VA_ARGS__)                                                 \
   }
+#define STREAM_WAIT_KIND(from, ...) [from] = {.source = (from), .hands_over = true, __VA_ARGS__}
 
 /* Making one. */
 

@@ -59,6 +59,7 @@ void frames_init(lua_State *L, Frames *frames, bool is_client) {
   static const char *const names[] = {WSLAY_FUNCTIONS(LIBRARY_NAME) NULL};
   static const Library library = {"libwslay.so.1", "libwslay1", names};
   *frames = (Frames){.wslay = library_load(L, &library), .is_client = is_client};
+  frames->loop = loop_find(L);
   frames->spare = spare_of(L, is_client);
 }
 
@@ -82,11 +83,17 @@ static ssize_t take_output(const uint8_t *data, size_t size, int flags, void *ar
   return data == frames->left_out || bytes_append(frames->output, data, size) ? (ssize_t)size : -1;
 }
 
+int frames_fill_random(Loop *loop, unsigned char *into, size_t size) {
+  if (!loop_is_simulated(loop)) return uv_random(NULL, NULL, into, size, 0, NULL);
+  while (size > 0) into[--size] = (unsigned char)loop_random(loop);
+  return 0;
+}
+
 /* Random bytes are fetched for several masks at once, which saves system calls. */
 static int give_mask(uint8_t *into, size_t size, void *argument) {
   Frames *frames = ((Codec *)argument)->user;
   if (frames->random_left < size) {
-    if (uv_random(NULL, NULL, frames->random, sizeof frames->random, 0, NULL) < 0) return -1;
+    if (frames_fill_random(frames->loop, frames->random, sizeof frames->random) < 0) return -1;
     frames->random_left = sizeof frames->random;
   }
   frames->random_left -= size;

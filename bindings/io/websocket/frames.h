@@ -6,11 +6,13 @@
 #include <wslay/wslay.h>
 
 #include "runtime/base/bytes.h"
+#include "runtime/scheduler/loop.h"
 
 #define CONTROL_PAYLOAD_LIMIT 125
 
 typedef struct Frames {
   const struct Wslay *wslay;
+  Loop *loop;
   /* wslay's state takes over 4 KiB, so it is held only while frames are being worked on. */
   struct Codec *codec;
   struct Spare *spare;
@@ -23,6 +25,9 @@ typedef struct Frames {
   bool is_client;       /* and so masks what it writes */
   unsigned char random_left, random[64];
 } Frames;
+
+/* Random bytes: the system's, or in a simulation the seed's. Gives 0 or a libuv error. */
+int frames_fill_random(Loop *loop, unsigned char *into, size_t size);
 
 /* Part of a frame. Its `data` is valid until the next call on the Frames. */
 typedef struct FramePiece {

@@ -38,7 +38,7 @@ static int push_base64(lua_State *L, const unsigned char *bytes, int size) {
 /* new_key(): random bytes, in base64. */
 static int new_key(lua_State *L) {
   unsigned char key[KEY_SIZE];
-  int status = uv_random(NULL, NULL, key, sizeof key, 0, NULL);
+  int status = frames_fill_random(loop_of(L), key, sizeof key);
   if (status < 0) raise_misuse(L, "cannot get random bytes: %s", uv_strerror(status));
   return push_base64(L, key, sizeof key);
 }

@@ -31,8 +31,8 @@ local echo = sim.host("echo", function()
   local udp <close> = assert(net.udp("0.0.0.0", 7))
   local listener <close> = assert(net.listen("0.0.0.0", 7))
   lull.spawn(listener.serve, listener, function(stream)
-    for data in stream.read, stream do
-      stream:write(data)
+    for line in stream:lines() do
+      stream:write(line, "\n")
     end
   end)
   while true do
@@ -66,9 +66,10 @@ end
 local function use_tcp()
   local stream <close> = assert(net.connect("web", 80))
   stream:write "GET / HTTP/1.0\r\n\r\n"
-  for data in stream.read, stream do
-    say(#data, data:sub(1, 150))
-  end
+  repeat
+    local data = stream:read()
+    say(data and #data, data and data:sub(1, 150))
+  until not data
 end
 
 local function meet_faults()

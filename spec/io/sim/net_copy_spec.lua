@@ -11,6 +11,7 @@ describe("on the simulated network, #simulate", function()
     "lingers for a collected stream",
     "holds no virtual clock",
     "leaves descriptors",
+    "at the end of the program",
   })
   copy(_ENV, "spec/io/net/net_faults_spec.lua")
   copy(_ENV, "spec/io/net/net_spec.lua", {

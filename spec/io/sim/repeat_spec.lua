@@ -84,7 +84,7 @@ describe("a simulated program", function()
   end)
 
   it("waits for real input, which is no deadlock", function()
-    local source = 'print(require("lull.fs").stdin():read_line())'
+    local source = 'print(require("lull.fs").stdin:read_line())'
     local line = "(sleep 0.3; echo late) | %s --simulate -e %s"
     local result = command.shell(line:format(command.quote(command.lull), command.quote(source)))
     assert.equal("late\n", result.stdout, result.stderr)
