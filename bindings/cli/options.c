@@ -56,7 +56,7 @@ void options_print_help(void) {
         "  --simulate      the same, on a network in memory whose faults a seed draws\n"
         "  --seed N        shuffle tasks that are ready together; seed math.random\n"
         "  --explore N     run under seeds 1 to N in virtual time, until one fails\n"
-        "  --choices LIST  with --seed, replay a run that --explore has found\n"
+        "  --choices LIST  with a seed, replay a run that exploring has found\n"
         "  --slow SECONDS  report a task that blocks for longer (default 0.1, 0 is off)\n"
         "  --strict        exit with 1 if anything was reported: a lost error, a stall\n"
         "  --timeline      at exit, chart what each task did when\n"

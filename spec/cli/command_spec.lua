@@ -83,7 +83,7 @@ describe("the command", function()
       assert.matches("`" .. flag, page, 1, true)
       assert.matches(flag:gsub("%-", "\\-"), man, 1, true)
     end
-    assert.equal(19, count)
+    assert.equal(21, count)
   end)
 
   it("lets LUA_INIT, -l, -e and the script wait, in one task", function()
