@@ -123,8 +123,16 @@ static void close_request(Stall *stall) {
   stall_request_clear(&stall->request);
 }
 
-static bool is_c_return(lua_State *L, lua_Debug *event) {
-  return event->event == LUA_HOOKRET && lua_getinfo(L, "S", event) && *event->what == 'C';
+static bool is_c_level(lua_State *L, int level) {
+  lua_Debug frame;
+  return lua_getstack(L, level, &frame) && lua_getinfo(L, "S", &frame) && *frame.what == 'C';
+}
+
+/* Whether a C function ran up to this event. One that builds a long string, as file:read and
+ * string.gsub do, calls the C function that frees its buffer before it returns. */
+static bool was_in_c_function(lua_State *L, const lua_Debug *event) {
+  if (event->event == LUA_HOOKCALL) return is_c_level(L, 0) && is_c_level(L, 1);
+  return event->event == LUA_HOOKRET && is_c_level(L, 0);
 }
 
 static void sample_in_hook(HookClient *client, lua_State *L, lua_Debug *event) {
@@ -136,7 +144,7 @@ static void sample_in_hook(HookClient *client, lua_State *L, lua_Debug *event) {
   StallSample sample = {0};
   if (stall_request_met_finalizer(&stall->request))
     stall_sample_blame_finalizer(&sample);
-  else if (is_c_return(L, event) && was_held_back(stall))
+  else if (was_in_c_function(L, event) && was_held_back(stall))
     stall_sample_blame_c_function(L, &sample);
   else
     stall_sample_blame_lua(L, &sample, false);

@@ -223,6 +223,16 @@ describe("time spent waiting for a processor", function()
   end)
 end)
 
+describe("a C function that builds a long string", function()
+  it("is named, and not taken for Lua code", function()
+    local source = TICKER
+      .. [[local text = ("x"):rep(2e6) lull.sleep(0.01)
+      text:gsub(".", "%0")]]
+    local stderr = stderr_of(source, "--slow", "0.01")
+    assert.matches("script.lua:2: warning: [^\n]*, in string.gsub", stderr)
+  end)
+end)
+
 describe("the help of a stall", function()
   it("names lull.luasocket if the call is in LuaSocket's library", function()
     assert(os.execute("mkdir " .. command.quote(folder / "socket")))
