@@ -102,5 +102,7 @@ int open_core(lua_State *L) {
                                        {NULL, NULL}};
   luaL_newlibtable(L, functions);
   functions_register(L, functions);
+  object_push_methods_metatable(L);
+  lua_setfield(L, -2, "methods_metatable");
   return 1;
 }

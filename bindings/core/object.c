@@ -31,6 +31,10 @@ static int index_with_fallback(lua_State *L) {
   return 1;
 }
 
+void object_push_methods_metatable(lua_State *L) {
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, "lull.methods");
+}
+
 /* `__metatable` keeps scripts from calling a finalizer by hand. `methods` is for completion. */
 static void build_metatable(lua_State *L, const ObjectType *type) {
   lua_createtable(L, 0, SPARSE_SIZE);
@@ -43,6 +47,8 @@ static void build_metatable(lua_State *L, const ObjectType *type) {
   lua_setfield(L, -2, "__metatable");
   lua_createtable(L, 0, SPARSE_SIZE);
   functions_register(L, type->methods);
+  object_push_methods_metatable(L);
+  lua_setmetatable(L, -2);
   lua_pushvalue(L, -1);
   lua_setfield(L, -3, "methods");
   if (lua_getfield(L, -2, "__index") != LUA_TNIL)

@@ -27,6 +27,9 @@ void *object_new(lua_State *L, const ObjectType *type, size_t size, int user_val
 /* Pushes the table of a type's methods, so that a module can add some that are written in Lua. */
 void object_push_methods(lua_State *L, const ObjectType *type);
 
+/* Pushes the metatable that all those tables share, whose `__index` gives hints. */
+void object_push_methods_metatable(lua_State *L);
+
 /* The object at `index`, or NULL if it is anything else. */
 static inline void *object_test(lua_State *L, int index, const ObjectType *type) {
   const ObjectType **object = lua_touserdata(L, index);

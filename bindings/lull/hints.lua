@@ -1,4 +1,4 @@
---- What to write in place of the calls of asyncio, Trio and JavaScript that `lull` does not have.
+--- What to write in place of the calls of asyncio, Trio and JavaScript that lull does not have.
 local import = ...
 local bytecode = import "bytecode"
 local core = import "native.core"
@@ -41,6 +41,28 @@ local ADVICE = {
   ['require("lull.http").get(url)'] = "fetch",
 }
 
+--- For a method that an object lacks: the one to write in its place, if the object has that one.
+local METHODS = {
+  { "await", "result get_result join wait get and_then" },
+  { "cancel", "abort kill stop" },
+  { "done", "is_done" },
+  { "name", "get_name" },
+  { "spawn", "create_task start_soon start go" },
+  { "resolve", "set_result set" },
+  { "reject", "set_exception" },
+  { "put", "push send enqueue" },
+  { "get", "pop receive recv dequeue" },
+  { "try_put", "put_nowait send_nowait" },
+  { "try_get", "get_nowait receive_nowait" },
+  { "close", "shutdown aclose" },
+  { "acquire", "lock" },
+  { "release", "unlock" },
+  { "read", "recv receive receive_some" },
+  { "read_line", "readline" },
+  { "read_exactly", "readexactly" },
+  { "write", "send send_all" },
+}
+
 ---@param name string
 ---@return string
 local function normalise(name)
@@ -55,18 +77,51 @@ for advice, names in next, ADVICE do
   end
 end
 
+---@type table<string, string[]>
+local methods_by_name = {}
+for _, entry in ipairs(METHODS) do
+  for name in string.gmatch(normalise(entry[2]), "%S+") do
+    methods_by_name[name] = methods_by_name[name] or {}
+    table.insert(methods_by_name[name], entry[1])
+  end
+end
+
+--- What is missing must stay nil for a program that tests for it, so a hint is raised only where
+--- the next thing to happen is Lua's own error for calling nil.
+---@param key string
+---@param level integer Of the function that reads the field, counted from the caller.
+---@return boolean
+local function is_about_to_call(key, level)
+  local reader = debug.getinfo(level + 1, "Sfl")
+  if not reader or reader.what == "C" then return false end
+  return bytecode.only_calls_field(reader.func, reader.currentline, key)
+end
+
 local hints = {}
 
---- For a field of `lull` that is missing. It must stay nil for a program that tests for it, so this
---- raises only where the next thing to happen is Lua's own error for calling nil.
+--- For a field of `lull` that is missing.
 ---@param key any
 ---@param level integer Of the function that reads the field, counted from the caller.
 function hints.refuse_call(key, level)
   local advice = type(key) == "string" and advice_by_name[normalise(key)]
-  local reader = advice and debug.getinfo(level + 1, "Sfl")
-  if not reader or reader.what == "C" then return end
-  if not bytecode.only_calls_field(reader.func, reader.currentline, key) then return end
+  if not advice or not is_about_to_call(key, level + 1) then return end
   core.misuse(string.format("attempt to call a nil value (field '%s'); write %s", key, advice))
+end
+
+--- For a method that is missing from one of lull's objects.
+---@param methods table Those that it has.
+---@param key any
+---@param level integer As for `refuse_call`.
+function hints.refuse_method(methods, key, level)
+  local candidates = type(key) == "string" and methods_by_name[normalise(key)]
+  if not candidates then return end
+  for _, name in ipairs(candidates) do
+    if rawget(methods, name) and is_about_to_call(key, level + 1) then
+      core.misuse(
+        string.format("attempt to call a nil value (method '%s'); write :%s()", key, name)
+      )
+    end
+  end
 end
 
 return hints

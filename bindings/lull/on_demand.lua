@@ -1,14 +1,14 @@
 --- The parts of the table `lull` whose code is loaded on first use, so that a program which does
 --- not use them starts no slower.
 local import = ...
-local call = import("native.core").call
+local core = import "native.core"
 
 ---@param module string
 ---@param name string
 ---@return function
 local function load_on_call(module, name)
   return function(...)
-    return call(import(module)[name], ...)
+    return core.call(import(module)[name], ...)
   end
 end
 
@@ -20,6 +20,12 @@ function Missing.__index(_, key)
 end
 
 setmetatable(import "lull", Missing)
+
+---@param methods table
+---@param key any
+function core.methods_metatable.__index(methods, key)
+  import("hints").refuse_method(methods, key, 2)
+end
 
 return {
   retry = load_on_call("retry", "retry"),

@@ -53,6 +53,27 @@ describe("a call that lull does not have", function()
   end)
 end)
 
+describe("a method that an object does not have", function()
+  for code, advice in pairs {
+    ["lull.future():result()"] = "(method 'result'); write :await()",
+    ["lull.future():set_result(1)"] = "(method 'set_result'); write :resolve()",
+    ["lull.queue():put_nowait(1)"] = "(method 'put_nowait'); write :try_put()",
+    ["lull.queue():receive()"] = "(method 'receive'); write :get()",
+    ["lull.lock():unlock()"] = "(method 'unlock'); write :release()",
+    ["lull.run(function() lull.spawn(type, 1):join() end)"] = "(method 'join'); write :await()",
+    ["lull.run(lull.group, function(g) g:go() end)"] = "(method 'go'); write :spawn()",
+    ["lull.event():put_nowait(1)"] = "(method 'put_nowait')",
+  } do
+    it("names the object's own, if there is one, in: " .. code, function()
+      assert.equal("app:1: attempt to call a nil value " .. advice, problem_of(code))
+    end)
+  end
+
+  it("is nil for a program that tests for it", function()
+    assert.is_nil(compile "local q = lull.queue() return q.push and q:push(1) or q[1]"(lull))
+  end)
+end)
+
 describe("a field that lull does not have", function()
   for _, code in ipairs {
     "return lull.wait",
