@@ -75,6 +75,17 @@ static void add_plain(StallReport *report, const char *words) {
   add_fitted(report, words, INT_MAX);
 }
 
+/* A password may hold any character, so all from the first "://" to the last "@" is left out. */
+static void hide_credentials(char *line) {
+  char *scheme_end = strstr(line, "://");
+  const char *at = scheme_end != NULL ? strrchr(scheme_end, '@') : NULL;
+  if (at == NULL) return;
+  char *start = scheme_end + strlen("://");
+  size_t stars = at - start < 3 ? (size_t)(at - start) : 3;
+  memset(start, '*', stars);
+  memmove(start + stars, at, strlen(at) + 1);
+}
+
 static void add_excerpt(StallReport *report, const Site *site) {
   FILE *file = open_source(site->path);
   if (file == NULL) return;
@@ -82,6 +93,7 @@ static void add_excerpt(StallReport *report, const Site *site) {
   read_line(file, site->line, line, sizeof line);
   (void)fclose(file); /* it was only read */
   if (*line == '\0') return;
+  hide_credentials(line);
   APPEND(report, "\n  %4d | ", site->line);
   add_fitted(report, strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? line + 3 : line, EXCERPT_WIDTH);
 }

@@ -105,6 +105,13 @@ lull: script.lua:3: warning: task 'culprit' blocked the loop for 200.00 s, in lu
     assert.is_truthy(utf8.len(stderr))
   end)
 
+  it("does not quote the password of a URL", function()
+    local stderr = virtual_stderr_of(TICKER .. [[
+
+      lull.blocking_sleep(200) local _ = "redis://me:se@c/ret@host", "http://other"]])
+    assert.matches('= "redis://***@host", "http://other"\n', stderr, 1, true)
+  end)
+
   local silent = {
     ["when nothing waits"] = "lull.blocking_sleep(200)",
     ["when the only other task awaits this one"] = "lull.spawn(lull.blocking_sleep, 200):await()",
