@@ -77,7 +77,8 @@ end
 local function check_host(name, host)
   local state = states[host]
   if not state then
-    local message = "calling '%s' on bad self (lull.sim.Host expected, got %s); call it with a colon"
+    local message =
+      "calling '%s' on bad self (lull.sim.Host expected, got %s); call it with a colon"
     core.misuse(message:format(name, check.type_name(host)))
   end
   if state.serial ~= native.serial() then

@@ -42,7 +42,9 @@ end
 local function measure(name, fn)
   local processor, real = os.clock(), lull.time()
   fn()
-  print(("%-52s %7.3f s of CPU %7.3f s real"):format(name, os.clock() - processor, lull.time() - real))
+  print(
+    ("%-52s %7.3f s of CPU %7.3f s real"):format(name, os.clock() - processor, lull.time() - real)
+  )
 end
 
 measure(seeds .. " seeds of an HTTP server and three requests", function()

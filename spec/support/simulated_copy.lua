@@ -8,7 +8,8 @@ local lull = require "lull"
 local process = require "lull.process"
 local skip = require "spec.support.skip"
 
-local SYSTEM_WORDS = { "python", "curl", "openssl", "process%.", "command%.", "deaf_peer", "script" }
+local SYSTEM_WORDS =
+  { "python", "curl", "openssl", "process%.", "command%.", "deaf_peer", "script" }
 
 -- Commands that only turn one text into another.
 local FILTERS = { "^gzip", "base64" }
