@@ -120,19 +120,18 @@ local function is_duration(value)
   return type(value) == "number" and value >= 0 and value < math.huge
 end
 
----@param latency number|number[]|nil
+---@param latency any
 ---@return number? least, number? most
 local function check_latency(latency)
   if latency == nil then return nil, nil end
-  local least, most = latency, latency
+  local least, most = latency, latency ---@type any, any
   if type(latency) == "table" then
     least, most = latency[1], #latency == 2 and latency[2]
   end
   if not (is_duration(least) and is_duration(most) and least <= most) then
     check.refuse("link", 3, "option 'latency' must be seconds, or {least, most}")
   end
-  return least, --[[@as number]]
-    most --[[@as number]]
+  return least, most
 end
 
 function sim.link(a, b, options)

@@ -15,6 +15,18 @@ static Group *only_inner_run(Group *run) {
   return group_of_scope(innermost);
 }
 
+bool deadlock_awaits_timer(Loop *loop) {
+  Scope *top = &loop->root->block.scope;
+  for (Scope *scope = top; scope != NULL; scope = scope_walk(scope, top, true)) {
+    if (scope->task == NULL || scope->task->background) continue;
+    bool is_task = scope->kind == SCOPE_TASK;
+    if (!is_task && scope->kind != SCOPE_TIMEOUT) continue;
+    if (timer_is_running(is_task ? &scope->task->wait.timer : &block_around(scope)->timer))
+      return true;
+  }
+  return false;
+}
+
 Scope *deadlock_scope(Loop *loop) {
   if (loop->foreground != NULL) return loop->foreground;
   Group *run = loop->root;

@@ -7,6 +7,9 @@
 /* Under virtual time it is also a deadlock if only daemons have run for this many jumps. */
 #define MOST_DAEMON_JUMPS 1000000
 
+/* Whether a task that is no daemon has a sleep or a timeout running. */
+bool deadlock_awaits_timer(Loop *loop);
+
 static inline bool deadlock_is_among_daemons(const Loop *loop) {
   return loop->daemon_jumps > MOST_DAEMON_JUMPS;
 }

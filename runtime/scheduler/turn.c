@@ -72,7 +72,11 @@ static Nanoseconds add_lateness(Loop *loop, Nanoseconds deadline) {
   return deadline + (Nanoseconds)choices_draw(loop, &choice);
 }
 
+/* Simulated hosts are daemons, and may well be that busy while their test sleeps. */
 static void jump(Loop *loop, Nanoseconds deadline) {
+  if (loop->daemon_jumps == MOST_DAEMON_JUMPS && loop->options.simulate &&
+      deadlock_awaits_timer(loop))
+    loop->daemon_jumps = 0;
   if (loop->daemon_jumps++ < MOST_DAEMON_JUMPS) {
     clock_advance_to(&loop->clock, add_lateness(loop, deadline));
   } else {

@@ -1,5 +1,5 @@
--- Declares the tests of other spec files once more, for a `describe` that is tagged #simulate. So the
--- two networks cannot drift apart.
+-- Declares the tests of other spec files once more, for a `describe` that is tagged #simulate.
+-- So the two networks cannot drift apart.
 --
 -- A test that involves the system has no copy: another process cannot reach the network in memory.
 -- Such a test is known by the words in its source, or else by its name.
@@ -52,7 +52,7 @@ local function without_children(fn)
   end
 end
 
--- `system_tests` has patterns for the names of further tests, or groups of them, that need the system.
+-- `system_tests` has patterns for the names of further tests or groups that need the system.
 return function(globals, path, system_tests)
   local function filtered(it)
     return function(name, fn)

@@ -151,6 +151,7 @@ static SimSocket *find_listener(const SimSocket *client) {
 }
 
 static Packet *first_packet(const SimSocket *self) {
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a packet leaves the list before it is freed
   return list_is_empty(&self->packets) ? NULL : CONTAINER_OF(self->packets.next, Packet, link);
 }
 

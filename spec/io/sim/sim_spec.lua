@@ -4,6 +4,7 @@ local http = require "lull.http"
 local lull = require "lull"
 local net = require "lull.net"
 local sim = require "lull.sim"
+local skip = require "spec.support.skip"
 local sockets = require "spec.support.sockets"
 
 local fails = calls.fails
@@ -156,6 +157,59 @@ describe("a host", function()
     assert.is_nil(posting:await())
     assert.equal("open", assert(http.get "http://shop/").body)
   end, 20)
+end)
+
+describe("busy hosts", function()
+  local it_at_speed = skip.under("sanitizer collector", "a million steps take too long")
+
+  it_at_speed("are no deadlock while their test sleeps #simulate", function()
+    sim.host("clock", function()
+      while true do
+        lull.sleep(0.001)
+      end
+    end)
+    lull.sleep(1100)
+    assert.equal(1100, lull.now())
+  end)
+end)
+
+-- What arrives is the start of what was sent, whatever happens to the hosts and the links.
+describe("faults at random", function()
+  local NAMES = { "a", "b", "c" }
+
+  local function talk(name)
+    local stream <close> = net.connect(name, 7)
+    for index = 1, stream and 5 or 0 do
+      local line = tostring(index):rep(math.random(40000))
+      local answer = stream:write(line, "\n") and stream:read_line()
+      if not answer then return stream:abort() end
+      assert(answer == line)
+    end
+  end
+
+  local function node()
+    lull.spawn(echo)
+    while true do
+      lull.within(math.random() * 3, talk, NAMES[math.random(3)])
+      lull.sleep(0.1)
+    end
+  end
+
+  simulated("corrupt no connection", function()
+    local hosts = {}
+    for index, name in ipairs(NAMES) do
+      hosts[index] = sim.host(name, node)
+    end
+    for _ = 1, 20 do
+      lull.sleep(math.random() ^ 4)
+      local index, fault = math.random(3), math.random(4)
+      if fault <= 2 then
+        hosts[index][fault == 1 and "crash" or "restart"](hosts[index])
+      else
+        sim[fault == 3 and "partition" or "heal"](NAMES[index], NAMES[index % 3 + 1])
+      end
+    end
+  end, 30)
 end)
 
 describe("a link", function()
