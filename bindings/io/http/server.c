@@ -7,6 +7,8 @@
 #include "bindings/io/http/body_stream.h"
 #include "runtime/base/traceback.h"
 
+#define BALLAST_BYTES ((size_t)1024 * 1024)
+
 static const ObjectType connection_type;
 
 static Connection *check_handling(lua_State *L) {
@@ -236,6 +238,15 @@ static int server_connection(lua_State *L) {
   return 1;
 }
 
+/* Lua marks its whole heap each time that has doubled, which in a small server is every few dozen
+ * requests. A block that counts as part of the heap makes that rarer. It is never touched, so it
+ * costs no memory but the garbage that it lets gather. */
+static void add_ballast(lua_State *L) {
+  static const char key = 0;
+  lua_newuserdatauv(L, BALLAST_BYTES, 0);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &key);
+}
+
 int open_http_server(lua_State *L) {
   static const luaL_Reg functions[] = {{"connection", server_connection},
                                        {"receive", server_receive},
@@ -249,6 +260,7 @@ int open_http_server(lua_State *L) {
                                        {"fail", server_fail},
                                        {"abandon", server_abandon},
                                        {NULL, NULL}};
+  add_ballast(L);
   lua_newtable(L);
   functions_register(L, functions);
   return 1;
