@@ -33,6 +33,8 @@ static int push_flag(lua_State *L, const ObjectType *type, int user_values) {
   return 1;
 }
 
+Event *event_test(lua_State *L, int index) { return object_test(L, index, &event_type); }
+
 Event *event_push_for_peer(lua_State *L) {
   Event *event = object_new(L, &event_type, sizeof *event, 0);
   list_init(&event->waiters);

@@ -10,6 +10,9 @@ typedef struct Event Event;
  */
 Event *event_push_for_peer(lua_State *L);
 
+/* The Event at `index`, or NULL if it is anything else. */
+Event *event_test(lua_State *L, int index);
+
 /* Touches no Lua state, so callbacks may call it. */
 void event_set(Event *event);
 

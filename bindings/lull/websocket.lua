@@ -134,9 +134,9 @@ function websocket.accept(request, fn, options)
 
   local status, refusal, headers = handshake.answer(request, origins, protocols)
   if status ~= 101 then return status, refusal, headers end
-  local protocol = headers["sec-websocket-protocol"]
+  local protocol, gone = headers["sec-websocket-protocol"], request.gone
   local function serve(stream)
-    local socket <close> = native.open(stream, false, max_message, ping, protocol)
+    local socket <close> = native.open(stream, false, max_message, ping, protocol, gone)
     fn(socket)
   end
   return status, upgrade.new(serve), headers

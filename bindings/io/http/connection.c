@@ -105,6 +105,7 @@ void http_end_response(lua_State *L, Connection *connection) {
   if (connection->phase == PHASE_STREAMING && !connection->is_response_whole) {
     end(connection, true);
   } else if (connection->response.status == 101) {
+    connection->gone.event = NULL; /* the next protocol tells when the client has left */
     enter_ended(connection);
   } else {
     enter(connection, phase_after_response(connection));

@@ -74,6 +74,7 @@ static void end(Endpoint *endpoint, int error, const char *cause) {
   if (messages->ready == 0) messages_discard(messages);
   wait_wake_all(&endpoint->flushers, MESSAGE_NOT_SENT);
   wait_wake_all(&endpoint->closers, 0);
+  if (endpoint->gone != NULL) event_set(endpoint->gone);
 }
 
 static void lose(Endpoint *endpoint, int error) {

@@ -7,6 +7,7 @@
 #ifndef LULL_BINDINGS_IO_WEBSOCKET_ENDPOINT_H
 #define LULL_BINDINGS_IO_WEBSOCKET_ENDPOINT_H
 
+#include "bindings/core/events.h"
 #include "bindings/io/stream/stream.h"
 #include "bindings/io/websocket/messages.h"
 
@@ -29,6 +30,7 @@ enum { MESSAGE_SENT, MESSAGE_NOT_SENT };
 
 typedef struct Endpoint {
   Stream *stream;
+  Event *gone; /* set in PHASE_ENDED; or NULL */
   Frames frames;
   Messages messages; /* its `close_code` is 0 until the input is over */
   Bytes outgoing;    /* control frames that the stream has no room for yet */

@@ -9,7 +9,7 @@
 #define REASON_LIMIT (CONTROL_PAYLOAD_LIMIT - 2)
 
 /* The user values of a socket. */
-enum { VALUE_STREAM = 1, VALUE_PROTOCOL };
+enum { VALUE_STREAM = 1, VALUE_PROTOCOL, VALUE_GONE };
 
 /* The stack of a send, and of a receive, which is all their state. */
 enum { SELF = 1, DATA, OPCODE };
@@ -262,12 +262,15 @@ int websocket_open(lua_State *L) {
   uint64_t max_message = (uint64_t)argument_integer(L, 3, 0, LUA_MAXINTEGER);
   Nanoseconds ping_interval = argument_duration(L, 4);
   wait_check(L);
-  lua_settop(L, 5);
-  Socket *socket = object_new(L, &socket_type, sizeof *socket, VALUE_PROTOCOL);
+  lua_settop(L, 6);
+  Socket *socket = object_new(L, &socket_type, sizeof *socket, VALUE_GONE);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, VALUE_STREAM);
   lua_pushvalue(L, 5);
   lua_setiuservalue(L, -2, VALUE_PROTOCOL);
+  lua_pushvalue(L, 6);
+  lua_setiuservalue(L, -2, VALUE_GONE);
+  socket->endpoint.gone = event_test(L, 6);
   frames_init(L, &socket->endpoint.frames, lua_toboolean(L, 2));
   endpoint_start(&socket->endpoint, stream, max_message, ping_interval > 0 ? ping_interval : NEVER);
   return 1;

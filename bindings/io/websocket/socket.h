@@ -4,8 +4,8 @@
 
 #include <lua.h>
 
-/* open(stream, is_client, max_message, ping, protocol): takes over a stream whose opening handshake
- * is done. */
+/* open(stream, is_client, max_message, ping, protocol, gone): takes over a stream whose opening
+ * handshake is done. `gone` is nil, or an Event to set when the connection has ended. */
 int websocket_open(lua_State *L);
 
 #endif

@@ -42,6 +42,25 @@ describe("websocket.accept", function()
     assert.equal("early", (select(2, peer:read())))
   end)
 
+  it("sets request.gone when the client leaves, and not at the upgrade", function()
+    local gone
+    local server <close> = web.serve(function(request)
+      return websocket.accept(request, function(socket)
+        gone = request.gone
+        socket:send "ready"
+        lull.sleep(math.huge)
+      end)
+    end)
+    for _, leave in ipairs { "close", "abort" } do
+      local peer <close> = websockets.raw_client(server)
+      assert.equal("text", (peer:read()))
+      assert.is_false(gone:is_set())
+      peer.stream[leave](peer.stream)
+      lull.timeout(10, gone.wait, gone)
+    end
+    server.task:cancel()
+  end)
+
   it("refuses a bad handshake with 400 or 426", function()
     local server <close> = websockets.serve(error)
     for _, changes in ipairs {
