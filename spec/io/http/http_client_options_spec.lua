@@ -108,6 +108,28 @@ describe("the HTTP client's option", function()
     )
   end)
 
+  it("cookies drops the oldest of the fullest domain when there are too many", function()
+    local server <close> = web.serve(function(request)
+      local set = {}
+      for index = 1, tonumber(request.query.count or 0) do
+        set[index] = ("c%d=1; Path=%s"):format(index, request.path)
+      end
+      return 200, request.headers.cookie or "none", { ["set-cookie"] = set }
+    end)
+    local jar, other = http.jar(), "http://localhost:" .. server.port
+    local function cookies(url, count)
+      return assert(http.get(url, { cookies = jar, query = { count = count } })).body
+    end
+    cookies(other, 1)
+    for page = 1, 8 do
+      cookies(server.url .. "/" .. page, 40)
+    end
+    assert.equal("none", cookies(server.url .. "/1"))
+    assert.equal(40, select(2, cookies(server.url .. "/5"):gsub("=1", "")))
+    assert.equal(40, select(2, cookies(server.url .. "/8"):gsub("=1", "")))
+    assert.equal("c1=1", cookies(other))
+  end)
+
   it("is refused if it is misused", function()
     local server <close> = web.recorder()
     local sized = { ["content-length"] = "-1" }

@@ -254,6 +254,7 @@ void request_prepare(lua_State *L, Transfer *transfer) {
     transfer->jar = jar_hold(L, REQUEST_JAR);
     SET(CURLOPT_SHARE, transfer->jar->share);
     SET(CURLOPT_COOKIEFILE, ""); /* turns cookies on, and reads no file */
+    check(L, transfer, jar_trim(transfer->jar, exchange->curl, exchange->easy));
   }
   set_route(L, transfer);
   set_method(L, transfer);

@@ -86,6 +86,7 @@ static size_t on_header(char *data, size_t one, size_t size, void *context) {
   (void)one;
   Transfer *transfer = context;
   transfer->header_size += size;
+  jar_note_header(transfer->jar, (Span){data, size});
   if (transfer->header_size > MAX_HEADER)
     transfer_fail(transfer, "EMSGSIZE", "the headers are larger than %zu bytes", MAX_HEADER);
   else if (size > 0 && !transfer->has_head)
