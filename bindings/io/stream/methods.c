@@ -1,6 +1,10 @@
 /* The methods that open and close a Stream, and the type itself. */
 #include "bindings/io/stream/read.h"
 #include "bindings/io/stream/write.h"
+#include "runtime/scheduler/reports.h"
+
+/* The stack of a close. */
+enum { SELF = 1, IS_LEAVING_BLOCK };
 
 static int succeed(lua_State *L) {
   lua_pushboolean(L, true);
@@ -15,11 +19,15 @@ static int await_flush(lua_State *L, Task *task, Stream *stream, const WaitKind 
 
 static void abandon(Clause *clause) { stream_close(clause->subject, true); }
 
-static int fail_and_close(lua_State *L, Task *task, Stream *stream) {
-  int results = stream_failure(L, stream, stream_why_not_flushed(stream));
+static int abort_after_failure(lua_State *L, Task *task, Stream *stream, int results) {
   stream_close(stream, true);
   if (task_is_cancelled(task)) wait_raise_cancellation(L, task);
   return results;
+}
+
+static int fail_and_close(lua_State *L, Task *task, Stream *stream) {
+  int results = stream_failure(L, stream, stream_why_not_flushed(stream));
+  return abort_after_failure(L, task, stream, results);
 }
 
 static int finish_establish(lua_State *L, Task *task) {
@@ -45,9 +53,19 @@ static int untold_loss(Stream *stream) {
   return transport->kind->find_loss != NULL ? transport->kind->find_loss(transport, 0) : 0;
 }
 
+/* `<close>` has nobody to give a failure to, so what a file has lost is reported. A peer that
+ * leaves early is no fault of the program. */
+static int give_failure(lua_State *L, Stream *stream, int error) {
+  int results = stream_failure(L, stream, error);
+  if (!lua_toboolean(L, IS_LEAVING_BLOCK) || stream->source != SOURCE_WORK) return results;
+  Report details = {.kind = REPORT_WARNING, .task = loop_current(stream->loop)};
+  reports_send(L, stream->loop, &details, "a write was lost: %s", lua_tostring(L, -2));
+  return results;
+}
+
 static int close_now(lua_State *L, Stream *stream) {
   int loss = untold_loss(stream);
-  int results = loss < 0 ? stream_failure(L, stream, loss) : succeed(L);
+  int results = loss < 0 ? give_failure(L, stream, loss) : succeed(L);
   stream_close(stream, false);
   stream_release_lent(L, stream);
   return results;
@@ -56,7 +74,8 @@ static int close_now(lua_State *L, Stream *stream) {
 static int finish_close(lua_State *L, Task *task) {
   Stream *stream = wait_subject(task);
   if (task->outcome == STREAM_FLUSHED || stream->only_end_is_left) return close_now(L, stream);
-  return fail_and_close(L, task, stream);
+  int results = give_failure(L, stream, stream_why_not_flushed(stream));
+  return abort_after_failure(L, task, stream, results);
 }
 
 static void pay_shutdown(Stream *stream) {
@@ -87,29 +106,35 @@ static int close_stream(lua_State *L, Stream *stream, bool may_flush) {
 }
 
 static int method_close(lua_State *L) {
-  return close_stream(L, object_check(L, 1, &stream_type), true);
+  Stream *stream = object_check(L, SELF, &stream_type);
+  lua_settop(L, SELF);
+  lua_pushboolean(L, false);
+  return close_stream(L, stream, true);
 }
 
 static int leave_block(lua_State *L) {
-  Stream *stream = object_check(L, 1, &stream_type);
-  return close_stream(L, stream, lua_isnoneornil(L, 2) && wait_is_possible(L, stream->loop));
+  Stream *stream = object_check(L, SELF, &stream_type);
+  bool may_flush = lua_isnoneornil(L, 2) && wait_is_possible(L, stream->loop);
+  lua_settop(L, SELF);
+  lua_pushboolean(L, true);
+  return close_stream(L, stream, may_flush);
 }
 
 static int collect(lua_State *L) {
-  stream_close(object_check(L, 1, &stream_type), false);
+  stream_close(object_check(L, SELF, &stream_type), false);
   return 0;
 }
 
 static int method_abort(lua_State *L) {
-  Stream *stream = object_check(L, 1, &stream_type);
+  Stream *stream = object_check(L, SELF, &stream_type);
   stream_close(stream, true);
   stream_release_lent(L, stream);
   return succeed(L);
 }
 
 static int method_peer(lua_State *L) {
-  Stream *stream = object_check(L, 1, &stream_type);
-  if (lua_getiuservalue(L, 1, STREAM_HOST) == LUA_TNIL) {
+  Stream *stream = object_check(L, SELF, &stream_type);
+  if (lua_getiuservalue(L, SELF, STREAM_HOST) == LUA_TNIL) {
     return io_error_push(L, UV_ENOTSOCK, "%s", stream->name);
   }
   if (stream->port == 0) return 1;
@@ -117,8 +142,21 @@ static int method_peer(lua_State *L) {
   return 2;
 }
 
+/* lull.fs and lull.net replace these two. Until then, no stream is a file or a socket. */
+
+static int refuse_sync(lua_State *L) {
+  const Stream *stream = object_check(L, SELF, &stream_type);
+  if (stream->is_closed) return io_error_push_closed(L, stream->name, "stream");
+  return io_error_push_as(L, "EINVAL", "%s: only a file can be synced", stream->name);
+}
+
+static int refuse_tls(lua_State *L) {
+  const Stream *stream = object_check(L, SELF, &stream_type);
+  return io_error_push(L, UV_ENOTSOCK, "%s", stream->name);
+}
+
 static int describe(lua_State *L) {
-  const Stream *stream = object_check(L, 1, &stream_type);
+  const Stream *stream = object_check(L, SELF, &stream_type);
   return handle_describe(L, stream_type.name, stream->name, stream->is_closed);
 }
 
@@ -128,7 +166,8 @@ static const luaL_Reg methods[] = {
     {"lines", stream_lines},         {"seek", stream_seek},
     {"write", stream_write},         {"shutdown", stream_end_output},
     {"close", method_close},         {"abort", method_abort},
-    {"peer", method_peer},           {NULL, NULL}};
+    {"peer", method_peer},           {"sync", refuse_sync},
+    {"start_tls", refuse_tls},       {NULL, NULL}};
 
 static const luaL_Reg metamethods[] = {
     {"__close", leave_block}, {"__gc", collect}, {"__tostring", describe}, {NULL, NULL}};
