@@ -37,7 +37,7 @@ static void (*const native_parts[])(lua_State *L) = {
     register_generator, register_queue,  register_locks,      register_events,
     register_workers,   register_select, register_task_local, register_reporter,
     register_simulation};
-static const char *const lua_parts[] = {"combinators", "each", "explore", "on_demand"};
+static const char *const lua_parts[] = {"combinators", "on_demand"};
 
 static const char *const public_modules[] = {
     "net",       "fs",    "process", "signal",    "http",     "sqlite", "json",

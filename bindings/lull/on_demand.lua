@@ -28,6 +28,9 @@ function core.methods_metatable.__index(methods, key)
 end
 
 return {
+  each = load_on_call("each", "each"),
+  map = load_on_call("each", "map"),
+  explore = load_on_call("explore", "explore"),
   retry = load_on_call("retry", "retry"),
   every = load_on_call("pacing", "every"),
   rate_limit = load_on_call("pacing", "rate_limit"),
