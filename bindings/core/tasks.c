@@ -1,8 +1,6 @@
 /* lull.spawn, lull.current and the methods of a Task. */
 #include "bindings/core/tasks.h"
 
-#include <string.h>
-
 #include "bindings/core/arguments.h"
 #include "bindings/core/choice.h"
 #include "bindings/core/openers.h"
@@ -15,21 +13,14 @@
 #include "runtime/scheduler/unawaited.h"
 #include "runtime/scheduler/wait.h"
 
-/* A task keeps the names of files and never a function, which would keep its upvalues alive. */
-static const char *push_file(lua_State *L, const lua_Debug *frame) {
-  char name[1 + sizeof frame->short_src] = "=";
-  memcpy(name + 1, frame->short_src, sizeof frame->short_src);
-  return lua_pushstring(L, name);
-}
-
 /* Makes the spawn site the task's label, and returns the `source` of its chunk or NULL. A task that
  * lull's own code spawns, with no user's frame above, is blamed on the same line as the task it
- * came from. */
+ * came from. It keeps the names of files and never a function, which would keep its upvalues. */
 static const char *note_spawn_site(lua_State *L, Task *task, const Task *spawner) {
   lua_Debug frame;
   bool has_caller = traceback_find_caller(L, 1, &frame);
   if (has_caller) {
-    task->label = push_file(L, &frame);
+    task->label = lua_pushstring(L, frame.short_src);
     task->spawn_line = frame.currentline;
   } else if (spawner != NULL) {
     task_push(L, spawner);
@@ -55,7 +46,7 @@ static void note_name(lua_State *L, Task *task, int options, int function, const
   } else if (traceback_find_definition(L, function, &definition)) {
     task->label_line = definition.linedefined;
     if (definition.source == source) return;
-    task->label = push_file(L, &definition);
+    task->label = lua_pushstring(L, definition.short_src);
   } else {
     return;
   }

@@ -35,21 +35,12 @@ bool task_tree_find_site(const Task *task, lua_Debug *frame) {
          traceback_find_caller(task->thread, 0, frame);
 }
 
-/* Shortens a chunk's name as Lua does. */
 void task_tree_copy_label(Label *label, const Task *task) {
   const char *text = task->label != NULL ? task->label : "?";
-  bool is_chunk = task->label != NULL && task->label_line > 0;
-  bool is_file = is_chunk && *text == '@';
-  if (is_chunk) text = *text == '@' || *text == '=' ? text + 1 : "[string]";
-  size_t length = strlen(text), start = 0;
-  if (is_file && length >= LUA_IDSIZE) {
-    memcpy(label->text, "...", start = 3);
-    text += length - (LUA_IDSIZE - 1 - start);
-  }
-  length = strnlen(text, sizeof label->text - 1 - start);
-  memcpy(label->text + start, text, length);
-  label->text[start + length] = '\0';
-  label->line = is_chunk ? task->label_line : 0;
+  size_t length = strnlen(text, sizeof label->text - 1);
+  memcpy(label->text, text, length);
+  label->text[length] = '\0';
+  label->line = task->label != NULL ? task->label_line : 0;
 }
 
 /* The record that the table on top of the stack keeps under these bytes; zeroed if it is new. */

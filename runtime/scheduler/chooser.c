@@ -74,7 +74,7 @@ char *chooser_begin_line(const Chooser *chooser, size_t place) {
 }
 
 static void append_name(char *line, const Task *task) {
-  const char *label = task->label == NULL ? "?" : task->label + !task->is_named;
+  const char *label = task->label == NULL ? "?" : task->label;
   char name[NAME_COLUMNS + 1];
   text_fit(name, sizeof name, NAME_COLUMNS, label, strlen(label));
   if (task->is_named)

@@ -38,7 +38,7 @@ void task_push_weak_set(lua_State *L) {
 const char *task_push_spawn_site(lua_State *L, int index) {
   const Task *task = lua_touserdata(L, index);
   if (lua_getiuservalue(L, index, TASK_SPAWNER) != LUA_TSTRING) return NULL;
-  lua_pushfstring(L, "%s:%d", lua_tostring(L, -1) + 1, task->spawn_line);
+  lua_pushfstring(L, "%s:%d", lua_tostring(L, -1), task->spawn_line);
   lua_remove(L, -2);
   return lua_tostring(L, -1);
 }
@@ -46,7 +46,7 @@ const char *task_push_spawn_site(lua_State *L, int index) {
 const char *task_push_name(lua_State *L, int index) {
   const Task *task = lua_touserdata(L, index);
   if (task->label == NULL) return lua_pushliteral(L, "?");
-  if (!task->is_named) return lua_pushfstring(L, "%s:%d", task->label + 1, task->label_line);
+  if (!task->is_named) return lua_pushfstring(L, "%s:%d", task->label, task->label_line);
   lua_getiuservalue(L, index, TASK_NAME);
   return lua_tostring(L, -1);
 }

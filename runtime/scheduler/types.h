@@ -101,7 +101,7 @@ typedef enum TaskState {
 enum {
   TASK_CONTENT = 1, /* its coroutine; once ended, its result, a table of them, or its failure */
   TASK_NAME,        /* the string that `label` points to, unless that is the next */
-  TASK_SPAWNER,     /* "=" and the name of the file that spawned it; or nil */
+  TASK_SPAWNER,     /* the name of the file that spawned it; or nil */
   TASK_LOCALS,      /* the values of task-local variables, in a table that never changes; or nil */
   TASK_VALUES = TASK_LOCALS
 };
@@ -138,7 +138,7 @@ struct Task {
   uint32_t number; /* in order of spawning, from 1 in each run */
   int spawn_line;
   Nanoseconds cpu_time; /* an instrument adds to it */
-  /* Its name, for when Lua cannot be asked: the given one with line 0, or "=file" and the line of
+  /* Its name, for when Lua cannot be asked: the given one with line 0, or the file and the line of
    * its function, or else of its spawning; or NULL. It lasts as long as the userdata. */
   const char *label;
   int label_line;
