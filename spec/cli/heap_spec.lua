@@ -30,7 +30,7 @@ describe("the command's allocator", function()
       kept = nil
       collectgarbage()
       print((resident() - before) / (peak - before))]]
-    assert.equal(0, result.status, result.stderr)
+    assert.equal(0, result.code, result.stderr)
     assert.is_true(tonumber(result.stdout) < 0.4, result.stdout)
   end)
 end)
