@@ -57,16 +57,36 @@ local function run_example(block)
   end
 end
 
+local function prose_of(page)
+  return (command.read_file(page):gsub("```.-```", ""))
+end
+
+-- The anchors that GitHub gives the headings. A repeated one gets a number.
+local function anchors_of(page)
+  local anchors, repeats = {}, {}
+  for heading in ("\n" .. prose_of(page)):gmatch "\n#+ ([^\n]+)" do
+    local anchor = heading:lower():gsub("[^%w_ -]", ""):gsub(" ", "-")
+    anchors[repeats[anchor] and anchor .. "-" .. repeats[anchor] or anchor] = true
+    repeats[anchor] = (repeats[anchor] or 0) + 1
+  end
+  return anchors
+end
+
 local function check_links(page)
-  for target in command.read_file(page):gsub("```.-```", ""):gmatch "%]%(([^#):]+)[#)]" do
-    local path = page:gsub("[^/]*$", "") .. target
+  local anchors = {}
+  for target, anchor in prose_of(page):gmatch "%]%(([^#):]*)#?([^):]*)%)" do
+    local path = target == "" and page or page:gsub("[^/]*$", "") .. target
     assert.equal(0, command.run({ "test", "-e", path }).code, "a link leads to no " .. path)
+    if anchor ~= "" then
+      anchors[path] = anchors[path] or anchors_of(path)
+      assert(anchors[path][anchor], ("%s has no heading #%s"):format(path, anchor))
+    end
   end
 end
 
 for page in command.shell("ls README.md docs/*.md").stdout:gmatch "[^\n]+" do
   describe(page, function()
-    it("links only to files that exist", function()
+    it("links only to files and headings that exist", function()
       check_links(page)
     end)
 
