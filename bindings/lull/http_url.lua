@@ -13,6 +13,8 @@ local function encode(text, class)
   end))
 end
 
+urls.encode = encode
+
 --- As they are, "." and ".." would not be segments of a path, but steps along it.
 ---@param text string
 ---@return string

@@ -1,6 +1,7 @@
 --- The opening handshake of a WebSocket (RFC 6455, section 4), on arguments that have been checked.
 local import = ...
 local native = import "native.websocket"
+local urls = import "http_url"
 
 local handshake = {}
 
@@ -40,15 +41,6 @@ local function lower(text)
   return (text or ""):lower()
 end
 
----@param text string
----@param class string
----@return string
-local function percent_encode(text, class)
-  return (text:gsub(class, function(byte)
-    return ("%%%02X"):format(byte:byte())
-  end))
-end
-
 -- The client.
 
 ---@class lull.websocket.Place
@@ -62,8 +54,7 @@ end
 ---@param url string
 ---@return lull.websocket.Place? place, string? message, string? code
 function handshake.parse_url(url)
-  local shown =
-    percent_encode(url:match("^[^?#]*"):gsub("^([^/]*//)[^/]*@", "%1***@"), "[\0-\31\127]")
+  local shown = urls.shown(url):match "^[^?#]*"
   local scheme, authority, target = url:match "^(%a+)://([^/?#]*)([^#]*)"
   scheme = lower(scheme)
   if scheme ~= "ws" and scheme ~= "wss" then
@@ -87,7 +78,7 @@ function handshake.parse_url(url)
     host = host,
     port = port,
     authority = authority,
-    target = (target:find "^/" and "" or "/") .. percent_encode(target, "[ \128-\255]"),
+    target = (target:find "^/" and "" or "/") .. urls.encode(target, "[ \128-\255]"),
   }
 end
 

@@ -222,6 +222,13 @@ describe("websocket.connect", function()
     end
   end)
 
+  it("shows no part of a password that has a character which ends a host", function()
+    for character in ("/?#"):gmatch "." do
+      local _, message = websocket.connect("ws://ann:hunter" .. character .. "2@127.0.0.1:1/")
+      assert.matches("ws://ann:***@127.0.0.1:1/: ", message, 1, true)
+    end
+  end)
+
   it("closes the connection when it is cancelled", function()
     local listener <close> = sockets.listen()
     local connecting = lull.spawn(websocket.connect, "ws://127.0.0.1:" .. listener.port)
