@@ -248,11 +248,13 @@ static const luaL_Reg metamethods[] = {
 static const ObjectType transfer_type = {
     .name = "lull.http.Transfer", .methods = methods, .metamethods = metamethods};
 
-/* A virtual clock would jump to a deadline that the caller never asked for. */
+/* A virtual clock would jump to a deadline that the caller never asked for. The default is in
+ * whole seconds, so that a run of requests does not set the system's timer anew for each. */
 static Nanoseconds connect_deadline(lua_State *L, Loop *loop) {
   if (!lua_isnil(L, REQUEST_CONNECT_TIMEOUT))
     return loop_deadline(loop, argument_duration(L, REQUEST_CONNECT_TIMEOUT));
-  return loop_clock(loop)->is_virtual ? NEVER : loop_deadline(loop, DEFAULT_CONNECT_TIMEOUT);
+  if (loop_clock(loop)->is_virtual) return NEVER;
+  return loop_deadline(loop, DEFAULT_CONNECT_TIMEOUT) / SECOND * SECOND;
 }
 
 /* Takes the stack of request.h, and gives a transfer. */
@@ -301,6 +303,7 @@ static int client_resolve(lua_State *L) {
   object->curl = curl;
   Url *url = &object->url;
   const char *fault = url_parse(curl, url, base, reference, 0);
+  if (fault == NULL) fault = url_spell_out(curl, url);
   lua_pushstring(L, fault == NULL ? url->text : NULL);
   if (fault == NULL)
     lua_pushfstring(L, "%s://%s:%s", url->scheme, url->host, url->port);

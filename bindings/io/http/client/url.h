@@ -14,6 +14,10 @@ typedef struct Url {
  * URL must be freed either way. `flags` are those of curl_url_set. */
 const char *url_parse(const Curl *curl, Url *url, const char *base, const char *reference,
                       unsigned flags);
+
+/* Adds `text` and `scheme`, which cost more than the parsing. Returns as url_parse. */
+const char *url_spell_out(const Curl *curl, Url *url);
+
 void url_free(const Curl *curl, Url *url);
 
 #endif
