@@ -27,29 +27,14 @@ local OPTIONS = {
 
 -- Bodies that are sent
 
---- Fails only if `source` does. It is for `server.finish` to judge a failure to write.
----@param source lull.Stream
----@param out lull.Stream
----@return true? copied, string? message
-local function copy(source, out)
-  repeat
-    local data, message, code = source:read()
-    if not data then return code == "EOF" or nil, message end
-  until not out:write(data)
-  return true
-end
-
---- Calls a function that writes a body. If its error merely passes on the failure of a write, as
---- `assert` does when the client has left, that is no fault of the function.
+--- Calls a function that writes a body.
 ---@param fn function
 ---@param out lull.Stream
 ---@return any result, any message
 local function produce(fn, out)
   local ok, result, message = failure.catch(fn, out)
   if ok then return result, message end
-  local err, _, why, code = failure.error(result), out:write ""
-  local is_passed_on = why and code ~= "EBADF" and type(err) == "string" and err:find(why, 1, true)
-  return is_passed_on or failure.raise(result)
+  return import("http_body").passes_on_failure(result, out) or failure.raise(result)
 end
 
 --- Sends a body that is a Stream or a function, after `reply` has sent the head.
@@ -59,7 +44,9 @@ end
 local function send_body(connection, body, out)
   local source <close> = getmetatable(body) == "lull.Stream" and body
   if not out then return end
-  local result, message = (source and copy or produce)(body, out)
+  ---@type function
+  local send = source and import("http_body").copy or produce
+  local result, message = send(body, out)
   if result or message == nil then
     out:close()
   elseif not server.is_refused(connection) and out:write "" then

@@ -2,28 +2,24 @@
 --- response may begin, or even end, before the body does.
 local import = ...
 local failure = import "native.failure"
+local http_body = import "http_body"
 local lull = import "lull"
 
 ---@class lull.http.Upload
 ---@field transfer any
 ---@field task lull.Task
 ---@field source lull.Stream|function
----@field raised any what the function raised, if that ended the transfer
+---@field raised any what the function raised, until the caller is given it
+---@field is_left boolean? the caller waits only for the task to end
 ---@field is_finished boolean? the source has ended well
 ---@field has_ended boolean? the task has
 ---@field is_detached boolean? the caller has its response, so the task closes the transfer
 local Upload = {}
 Upload.__index = Upload
 
----@param source lull.Stream
----@param sink lull.Stream
----@return true?, string?, string?
-local function copy(source, sink)
-  while true do
-    local data, message, code = source:read()
-    if not data then return code == "EOF" or nil, message, code end
-    if not sink:write(data) then return true end -- the transfer knows why
-  end
+---@param caught any
+local function report(caught)
+  failure.report(caught, "it came from a request's body, after the request had ended")
 end
 
 --- Only a source that has ended well ends the body. All else aborts the connection.
@@ -34,13 +30,17 @@ local function produce(self, name)
   local sink <close> = transfer:writer(name)
   local returned, result, message, code
   if getmetatable(source) == "lull.Stream" then
-    returned, result, message, code = failure.catch(copy, source, sink)
+    returned, result, message, code = failure.catch(http_body.copy, source, sink)
   else
     returned, result, message, code = failure.catch(source, sink)
   end
   if not returned then
     local reason = "the request's body failed: " .. failure.describe(result):match "[^\n]*"
-    if transfer:abort(reason, "ECONNABORTED") then self.raised = result end
+    if transfer:abort(reason, "ECONNABORTED") and not self.is_left then
+      self.raised = result
+    elseif not lull.shield(http_body.passes_on_failure, result, sink) then
+      report(result)
+    end
   elseif not result and message ~= nil then
     local reason = "the request's body failed: " .. tostring(message)
     transfer:abort(reason, type(code) == "string" and code ~= "" and code or "ECONNABORTED")
@@ -95,12 +95,16 @@ end
 
 --- Raises what the function raised, if anything.
 function Upload:raise()
-  if self.raised then failure.raise(self.raised) end
+  local raised = self.raised
+  self.raised = nil
+  if raised then failure.raise(raised) end
 end
 
 --- Waits until the source has been left.
 function Upload:__close()
+  if self.raised then report(self.raised) end
   if self.is_detached or self.has_ended then return end
+  self.is_left = true
   self.task:cancel()
   lull.shield(lull.try, self.task.await, self.task)
 end

@@ -34,6 +34,39 @@ local function serve_silently()
   return server
 end
 
+describe("an error of a body's function that the call cannot raise", function()
+  it("is reported, unless it only passes on a failed write", function()
+    local result = command.script [[
+      local http, lull = require "lull.http", require "lull"
+      local listener <close> = require("lull.net").listen("127.0.0.1", 0)
+      lull.spawn({ daemon = true }, http.serve, listener, function(request)
+        if request.path == "/never" then lull.sleep(math.huge) end
+        return 413
+      end, { stream = true })
+      lull.on_report(function(report)
+        if report.kind == "failure" then print(report.error) end
+      end)
+      local url, piece = "http://127.0.0.1:" .. listener.port, ("x"):rep(65536)
+      local function write_on(out)
+        while true do assert(out:write(piece)) end
+      end
+      assert(http.post(url, function(out) lull.shield(write_on, out) end).status == 413)
+      assert(http.post(url, function(out)
+        lull.shield(pcall, write_on, out)
+        error("after the answer", 0)
+      end).status == 413)
+      lull.group(function(group)
+        http.post(url .. "/never", function()
+          local _ <close> = lull.defer(function() error("in cleanup", 0) end)
+          group:cancel()
+          lull.sleep(math.huge)
+        end)
+      end)
+    ]]
+    assert.equal("after the answer\nin cleanup\n", result.stdout)
+  end)
+end)
+
 describe("a streamed response", function()
   it("is returned at the end of its head, and read as it comes", function()
     local asked = lull.queue()
