@@ -96,9 +96,10 @@ bool wait_wake_all(List *queue, int outcome) {
 }
 
 static bool has_more_to_wait_for(const Task *task) {
+  if (timer_is_running(&task->wait.timer)) return true;
   const Clause *clause = &task->wait.own;
   while (clause != NULL && list_is_empty(&clause->link)) clause = clause->next;
-  return clause != NULL || timer_is_running(&task->wait.timer);
+  return clause != NULL;
 }
 
 void wait_dismiss_all(List *queue, int outcome) {
