@@ -39,8 +39,14 @@ bool alarm_silence(const Alarm *alarm) {
   return read(alarm->descriptor, &rings, sizeof rings) > 0;
 }
 
+/* A server's earliest deadline is a distant one that moves on with every request. To ring once too
+ * early is cheaper than to follow it. */
+static bool can_stay(const Alarm *alarm, Nanoseconds time) {
+  return time > alarm->set_for && time != NEVER && alarm->set_for > clock_real() + SECOND;
+}
+
 void alarm_set(Alarm *alarm, Nanoseconds time) {
-  if (time == alarm->set_for) return;
+  if (time == alarm->set_for || can_stay(alarm, time)) return;
   struct itimerspec setting = {0};
   if (time != NEVER) setting.it_value = (struct timespec){time / SECOND, time % SECOND};
   if (timerfd_settime(alarm->descriptor, TFD_TIMER_ABSTIME, &setting, NULL) != 0)

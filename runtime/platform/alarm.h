@@ -29,7 +29,8 @@ void alarm_close(Alarm *alarm, uv_close_cb closed);
  * readable only for real I/O. Returns whether there was one. */
 bool alarm_silence(const Alarm *alarm);
 
-/* `time` is on the scale of clock_real, or NEVER. */
+/* `time` is on the scale of clock_real, or NEVER. It may ring earlier, and must then be set again.
+ */
 void alarm_set(Alarm *alarm, Nanoseconds time);
 
 #endif
