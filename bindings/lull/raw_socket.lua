@@ -54,7 +54,7 @@ function raw_socket.family_of(host)
   return string.find(host, ":", 1, true) and "inet6" or "inet"
 end
 
---- Never waits. What was sent still arrives, unless it `resets`.
+--- Never waits. What was sent still arrives, unless it `resets` or leaves input unread.
 ---@param resets? boolean
 function RawSocket:close(resets)
   local handle, on_close = self.handle, self.on_close
@@ -156,6 +156,7 @@ function RawSocket:connect(host, port, limit)
   if done then return self:attach(host, port) end
   if code ~= "EAGAIN" then return nil, code, reason end
   self.peer, self.is_connecting = { host = host, port = port }, true
+  if limit.total == 0 then return nil, "TIMEOUT" end -- as in LuaSocket, however near the peer is
   return self:finish_connecting(limit)
 end
 

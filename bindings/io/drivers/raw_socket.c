@@ -132,7 +132,8 @@ static int descriptor(lua_State *L) {
   return 1;
 }
 
-/* close(socket, resets) */
+/* close(socket, resets) does not linger as a stream of lull.net does: the peer's next sends have to
+ * fail, as they do with LuaSocket. */
 static int close_socket(lua_State *L) {
   RawSocket *self = object_check(L, 1, &raw_socket_type);
   bool resets = lua_toboolean(L, 2);

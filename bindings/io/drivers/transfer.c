@@ -63,7 +63,6 @@ static ssize_t write_some(RawSocket *self, Stream *stream, uv_buf_t piece) {
     ssize_t taken = transport->kind->write(transport, &piece, 1);
     if (taken < 0) return taken;
     self->unflushed = (size_t)taken;
-    stream->exchange = WROTE_LAST;
   }
   int status = flush_transport(transport);
   if (status < 0) return status;

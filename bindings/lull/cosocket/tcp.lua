@@ -2,6 +2,7 @@
 --- A failure closes the connection, unless it is a timeout in reading or the end of input.
 local import = ...
 local check = import "check"
+local core = import "native.core"
 local native = import "native.drivers"
 local object = import "luasocket.object"
 local pool_named = import "cosocket.pool"
@@ -384,6 +385,13 @@ function Cosocket:close()
   if not raw then return nil, "closed" end
   raw:close()
   return 1
+end
+
+for _, name in ipairs { "bind", "getfd", "setoption" } do
+  Cosocket[name] = function()
+    local text = "lull.cosocket has no tcpsock:%s: it has only what database drivers use"
+    core.misuse(string.format(text, name))
+  end
 end
 
 metatable.__close, metatable.__gc = Cosocket.close, Cosocket.close

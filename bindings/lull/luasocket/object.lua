@@ -120,8 +120,9 @@ function object.check(name, self, class)
   local state = states[self]
   if state and (not class or string.find(state.class, class, 1, true)) then return state end
   local expected = state and string.match(state.class, "^%a+") .. class or "socket"
-  local message = "calling '%s' on bad self (%s expected, got %s)"
-  return core.misuse(string.format(message, name, expected, state and state.class or type(self)))
+  local given = state and "" or ", got " .. type(self)
+  local message = "calling '%s' on bad self (%s expected%s)"
+  return core.misuse(string.format(message, name, expected, given))
 end
 
 --- Defines a class with the methods of each of the tables.

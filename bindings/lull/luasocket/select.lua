@@ -37,10 +37,11 @@ end
 ---@param event "read"|"write"
 ---@return {item: any, is_dirty: boolean?, state: lull.private.SocketState?}[]
 local function identify(items, event)
-  local entries = {}
+  local entries, is_seen = {}, {}
   for _, item in ipairs(items) do
     local descriptor = tonumber(ask(item, "getfd"))
-    if descriptor and descriptor >= 0 then
+    if descriptor and descriptor >= 0 and not is_seen[descriptor] then
+      is_seen[descriptor] = true
       local state = object.by_descriptor[descriptor]
       if state and not (state.raw.handle and state.descriptor == descriptor) then state = nil end
       local is_dirty = event == "read" and ask(item, "dirty")

@@ -51,19 +51,34 @@ local function connect_to_any(state, hosts, port)
   return done, code, reason
 end
 
+--- A TCP object that was closed can connect again, and drivers reconnect in that way. It gets a new
+--- RawSocket, so a call that was under way on the old one still fails.
+---@param state lull.private.SocketState
+---@return true? done, string? code, string? reason
+local function reopen(state)
+  local is_closed = not state.raw.handle and (state.family or state.is_closed)
+  if not is_closed or state.family == "unix" then return true end
+  state.raw, state.options, state.bound, state.is_closed = raw_socket.new(), {}, nil, nil
+  if not state.family then return true end
+  return object.open(state, state.family)
+end
+
 function methods:connect(host, service)
   local state = object.check("connect", self)
   host = object.text("connect", 1, host)
   if state.family ~= "unix" then service = object.text("connect", 2, service) end
+  if string.find(state.class, "server") then return nil, "already connected" end
+  local done, code, reason = reopen(state)
+  if not done then return object.result(done, code, reason) end
   local raw <close> = state.raw:begin()
-  if raw.stream or string.find(state.class, "server") then return nil, "already connected" end
+  if raw.stream then return nil, "already connected" end
   if raw.is_connecting then
     return object.result(raw:finish_connecting(object.time_limit(state)))
   end
   if state.family ~= "unix" then become(self, state, "{client}") end
   local hosts, port = addresses.look_up("connect", state, host, service)
   if not hosts then return nil, port end
-  local done, code, reason = connect_to_any(state, hosts, port)
+  done, code, reason = connect_to_any(state, hosts, port)
   if done then become(self, state, "{client}") end
   return object.result(done, code, reason)
 end

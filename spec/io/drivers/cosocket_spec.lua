@@ -261,9 +261,11 @@ describe("lull.cosocket", function()
 
   it("names what it lacks", function()
     expect(
-      { "ngx.re", "ngx.socket.udp", "'ffi'" },
+      { "ngx.re", "ngx.socket.udp", "'ffi'", "tcpsock:setoption" },
       [[
-      for _, source in ipairs { "ngx.re.match()", "ngx.socket.udp()", "require 'ffi'" } do
+      for _, source in ipairs {
+        "ngx.re.match()", "ngx.socket.udp()", "require 'ffi'", "ngx.socket.tcp():setoption()"
+      } do
         print(select(2, pcall(load(source))):match "lull.cosocket has no (%S+):")
       end
     ]]

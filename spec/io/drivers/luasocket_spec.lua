@@ -226,6 +226,30 @@ describe("lull.luasocket", function()
     ]])
   end)
 
+  it("fetches a file with socket.ftp in active mode", function()
+    expect("contents\n", PRELUDE .. [[
+      local control = net.listen("127.0.0.1", 0)
+      lull.spawn(function()
+        local stream <close> = control:accept()
+        local port
+        for line in stream:lines() do
+          port = tonumber(line:match "^EPRT .*|(%d+)|") or port
+          if line:find "^RETR" then
+            stream:write "150 sending\r\n"
+            local file <close> = net.connect("127.0.0.1", port)
+            file:write "contents"
+          end
+          stream:write "200 ok\r\n"
+        end
+      end)
+      local ftp, pieces = require("socket.ftp").open("127.0.0.1", control.port), {}
+      ftp:eprt(1)
+      ftp:receive { argument = "file", sink = require("ltn12").sink.table(pieces) }
+      ftp:close()
+      print(table.concat(pieces))
+    ]])
+  end)
+
   it("is named by the report when stock LuaSocket blocks the loop", function()
     local result = command.script([[
       local a, b = require("spec.io.drivers.scripts.prelude").pair()

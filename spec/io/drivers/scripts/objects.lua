@@ -49,11 +49,18 @@ prelude.refusal("value", client.setoption, client, "keepalive", 1)
 
 local eager = socket.tcp4()
 eager:settimeout(0)
-local done, message = eager:connect("127.0.0.1", port)
-show("without waiting", done == 1 or message == "timeout")
+show("without waiting", eager:connect("127.0.0.1", port))
 local _, writable = socket.select(nil, { eager })
 show("writable", writable[1] == eager, writable[eager], eager:send "hello\n")
 show("heard", master:accept():receive())
+
+eager:close()
+show("after close", eager:connect("127.0.0.1", port))
+socket.select(nil, { eager })
+show("goes on", eager:connect("127.0.0.1", port))
+eager:send "again\n"
+show("heard", master:accept():receive())
+show("wrong class", select(2, pcall(master.receive, master)):match "%(.*")
 
 local function selected(label, readable, also_writable, ...)
   show(label, #readable, #also_writable, readable[peer], readable[master], ...)
@@ -62,6 +69,7 @@ selected("idle", socket.select({ peer, master }, nil, 0.01))
 selected("no sockets", socket.select(nil, nil, 0))
 client:send "ab"
 selected("readable", socket.select({ master, peer }, { client }))
+selected("twice", socket.select({ peer, peer }, nil))
 peer:receive(1)
 selected("buffered", socket.select({ peer }, nil, 0))
 peer:receive(1)

@@ -98,3 +98,16 @@ b:close()
 a:settimeout(-1, "t")
 show("reset", a:receive "*a")
 show("reset", a:send "x")
+
+-- A peer that has closed takes no more, also if it was the last to send.
+a, b = prelude.pair()
+b:send "last"
+b:close()
+show("last", a:receive "*a")
+local sent, failure
+for _ = 1, 20 do
+  sent, failure = a:send "x"
+  if not sent then break end
+  socket.sleep(0.05)
+end
+show("to a closed peer", sent, failure)
