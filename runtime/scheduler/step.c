@@ -239,7 +239,9 @@ static void prefetch(const Task *next) {
   __builtin_prefetch(next->next_ready);
 }
 
-void tasks_run_batch(Loop *loop) {
+/* After the long jump of a yield, the processor mispredicts every return. Inlined into the loop at
+ * link time, this has none to make. */
+inline __attribute__((always_inline)) void tasks_run_batch(Loop *loop) {
   if (loop->first_ready == NULL) return;
   loop->last_of_batch = loop->options.seeded ? ready_arrange(loop) : loop->last_ready;
   const Task *first = loop->first_ready;

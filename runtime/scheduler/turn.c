@@ -114,7 +114,8 @@ static void idle(Loop *loop) {
     jump(loop, deadline); /* not if a callback has just started an earlier timer */
 }
 
-static void run_due_work(Loop *loop) {
+/* Inlined for the same reason as tasks_run_batch. */
+static inline __attribute__((always_inline)) void run_due_work(Loop *loop) {
   instruments_attend(loop, NULL);
   loop->turn_time = clock_now(&loop->clock);
   instruments_announce(loop, EVENT_TURN, NULL);
