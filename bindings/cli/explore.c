@@ -13,6 +13,7 @@
 
 #include "bindings/cli/output_redirect.h"
 #include "bindings/cli/program.h"
+#include "bindings/io/http/client/preload.h"
 #include "runtime/base/report.h"
 #include "runtime/diagnostics/uncontrolled.h"
 #include "runtime/search/shrink.h"
@@ -208,6 +209,7 @@ static int try_seeds(Explorer *explorer) {
         !explorer->options->run.loop.simulate && choices_go_beyond_shuffle(explorer->seed);
     make_words(explorer, needs_choices ? ALL_CHOICES : NULL);
     rewind_input(explorer);
+    curl_preload_for_forks();
     pid_t run = fork();
     if (run == 0) return be_the_run(explorer);
     if (run < 0) {
