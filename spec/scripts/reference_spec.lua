@@ -5,6 +5,9 @@ local lull = require "lull"
 
 local api = annotations.read "bindings/types"
 
+-- A test's task cannot start a simulated run.
+local host = lull.run({ simulate = true }, require("lull.sim").host, "sample", function() end)
+
 -- How to get one object of each class that has methods. Each is closed afterwards if it can be.
 local samples = {
   ["lull.Completions"] = lull.as_completed,
@@ -20,6 +23,9 @@ local samples = {
   end,
   ["lull.Database"] = function()
     return require("lull.sqlite").open ":memory:"
+  end,
+  ["lull.FileWatcher"] = function()
+    return require("lull.fs").watch "docs"
   end,
   ["lull.Generator"] = function()
     return lull.generator(print)
@@ -49,10 +55,16 @@ local samples = {
   ["lull.SignalWatcher"] = function()
     return require("lull.signal").open "SIGUSR2"
   end,
+  ["lull.sim.Host"] = function()
+    return host
+  end,
   ["lull.Stream"] = function()
     local process = require("lull.process").spawn({ "true" }, { stdout = "pipe" })
     process:wait()
     return process.stdout
+  end,
+  ["lull.TempDir"] = function()
+    return require("lull.fs").temp_dir()
   end,
   ["lull.Udp"] = function()
     return require("lull.net").udp("127.0.0.1", 0)
