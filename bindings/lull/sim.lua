@@ -105,7 +105,7 @@ function sim.host(name, fn)
   check_name("host", 1, name)
   check.argument("host", 2, fn, "function")
   local state = { name = name, fn = fn, serial = check_simulated "host" }
-  if native.is_host(name) then check.refuse("host", 1, "there is a host '%s' already", name) end
+  if native.find_host(name) then check.refuse("host", 1, "there is a host '%s' already", name) end
   local host = setmetatable({}, Host)
   states[host] = state
   start(state)
@@ -155,9 +155,13 @@ local function check_pair(name, a, b)
   check_name(name, 2, b)
   check_simulated(name)
   for position, host in ipairs { a, b } do
-    if not native.is_host(host) then check.refuse(name, position, "there is no host '%s'", host) end
+    if not native.find_host(host) then
+      check.refuse(name, position, "there is no host '%s'", host)
+    end
   end
-  if a:lower() == b:lower() then check.refuse(name, 2, "two different hosts expected") end
+  if native.find_host(a) == native.find_host(b) then
+    check.refuse(name, 2, "two different hosts expected")
+  end
 end
 
 function sim.partition(a, b)

@@ -7,8 +7,9 @@
 #include "runtime/base/text.h"
 #include "runtime/scheduler/choices.h"
 
-/* 10.0.0.1 */
-#define FIRST_ADDRESS 0x0A000001U
+/* 198.18.0.1, in a range that is reserved for tests. The private ranges stay free for hosts that a
+ * program names by address. */
+#define FIRST_ADDRESS 0xC6120001U
 
 /* Of a link that the program has not set. */
 #define LONGEST_LATENCY (3 * SECOND)

@@ -6,8 +6,20 @@
 #include "bindings/io/sim/simulation.h"
 #include "runtime/base/traceback.h"
 
+/* The declared host that has this name, or this address; or NULL. */
+static Host *find_declared(const Simulation *simulation, const char *name) {
+  Address address;
+  if (address_parse(&address, name, 0))
+    return host_at(simulation, host_of_main(simulation), &address);
+  Host *host = host_find(simulation, name);
+  return host != NULL && host->is_declared ? host : NULL;
+}
+
 static Host *check_host(lua_State *L, int index) {
-  Host *host = host_find_or_add(simulation_of(L), argument_text(L, index));
+  const char *name = argument_text(L, index);
+  Simulation *simulation = simulation_of(L);
+  Host *host = find_declared(simulation, name);
+  if (host == NULL) host = host_find_or_add(simulation, name);
   if (host == NULL) raise_out_of_memory(L);
   return host;
 }
@@ -26,15 +38,11 @@ static int serial(lua_State *L) {
   return 1;
 }
 
-/* Whether a host has this name, or this address. */
-static int is_host(lua_State *L) {
+/* The name of the host that has this name or address, or nil. */
+static int find_host(lua_State *L) {
   const char *name = argument_text(L, 1);
-  Simulation *simulation = simulation_of(L);
-  const Host *host = host_find(simulation, name);
-  Address address;
-  if (address_parse(&address, name, 0))
-    host = host_at(simulation, host_of_main(simulation), &address);
-  lua_pushboolean(L, host != NULL && host->is_declared);
+  const Host *host = find_declared(simulation_of(L), name);
+  lua_pushstring(L, host != NULL ? host->name : NULL);
   return 1;
 }
 
@@ -88,7 +96,7 @@ static int set_partition(lua_State *L) {
 
 int open_sim(lua_State *L) {
   static const luaL_Reg functions[] = {{"serial", serial},
-                                       {"is_host", is_host},
+                                       {"find_host", find_host},
                                        {"start", start},
                                        {"crash", crash},
                                        {"name_task", name_task},

@@ -59,6 +59,15 @@ describe("a host", function()
     fails("EHOSTUNREACH", "10.9.9.9", net.connect("10.9.9.9", 7))
   end)
 
+  simulated("may be named by any private address", function()
+    sim.host("bank", echo)
+    for _, address in ipairs { "10.0.0.1", "10.0.0.2", "192.168.0.1" } do
+      sim.host(address, echo)
+      local stream <close> = assert(net.connect(address, 7))
+      assert.equal(address, ask(stream, address))
+    end
+  end)
+
   simulated("has its own ports, and keeps what it spawns", function()
     for _, name in ipairs { "a", "b" } do
       sim.host(name, function()
@@ -221,6 +230,19 @@ describe("a link", function()
     ask(stream, "a")
     assert.equal(1, lull.now())
   end, 5)
+
+  simulated("joins hosts by their addresses too", function()
+    sim.host("bank", echo)
+    local address = net.resolve("bank")[1]
+    sim.link("127.0.0.1", address, { latency = 0.25 })
+    local stream <close> = assert(net.connect("bank", 7))
+    assert.equal(0.5, lull.now())
+    sim.partition("localhost", address)
+    assert.is_true(is_silent(ask, stream, "held"))
+    sim.heal("localhost", "bank")
+    assert.equal("held", stream:read_line())
+    raises("different", sim.partition, "bank", address)
+  end)
 
   simulated("draws its latency from a range", function()
     sim.host("bank", echo)
