@@ -87,7 +87,8 @@ local function quote(word)
   return word:find "^[%w+,./:=@_-]+$" and word or "'" .. word:gsub("'", [['\'']]) .. "'"
 end
 
---- The command line of this process, changed to replay one run of the test called `name`.
+--- The command line of this process, changed to replay one run of the test called `name`. Its own
+--- filters are left out, since busted runs every test that matches any filter.
 ---@param name string
 ---@param seed integer
 ---@param choices string?
@@ -100,7 +101,11 @@ function settings.replay_command(name, seed, choices)
     first = first - 1
   end
   for index = first, #given do
-    words[#words + 1] = quote(tostring(given[index]))
+    local word = tostring(given[index])
+    local is_filter = word == "--filter"
+      or given[index - 1] == "--filter"
+      or word:find "^%-%-filter="
+    if not is_filter then words[#words + 1] = quote(word) end
     if index == 0 then
       words[#words + 1] = quote("--filter=" .. name:gsub("[][^$()%%.*+?-]", "%%%0") .. "$")
     end

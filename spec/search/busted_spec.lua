@@ -43,7 +43,8 @@ describe("the tag explore", function()
   end)
 
   it("fails once, with the seed, the story and a command that replays just that test", function()
-    local result = busted(RACE, [[run >out; cat out >&2; eval "$(grep LULL_CHOICES= out)"]])
+    local first = "run --filter passes --filter=order >out; cat out >&2; "
+    local result = busted(RACE, first .. [[eval "$(grep LULL_CHOICES= out)"]])
     assert.matches("1 success / 1 failure / 0 errors", result.stderr)
     assert.matches("seed %d+ failed.*it takes 1 departure.*ran before", result.stderr)
     assert.equal("0 1 0 0", result.tally)
