@@ -36,6 +36,16 @@ local samples = {
   ["lull.Guard"] = function()
     return lull.lock():acquire()
   end,
+  ["lull.http.Response"] = function()
+    local http = require "lull.http"
+    return lull.group(function(group)
+      local listener <close> = assert(require("lull.net").listen("127.0.0.1", 0))
+      group:spawn(http.serve, listener, function()
+        return 204
+      end)
+      return http.get("http://127.0.0.1:" .. listener.port)
+    end)
+  end,
   ["lull.Listener"] = function()
     return require("lull.net").listen("127.0.0.1", 0)
   end,
