@@ -83,6 +83,13 @@ static void append_name(char *line, const Task *task) {
     text_append(line, STORY_WIDTH, "'%s:%d'", name, task->label_line);
 }
 
+static bool have_same_name(const Task *one, const Task *other) {
+  char names[2][STORY_WIDTH] = {"", ""};
+  append_name(names[0], one);
+  append_name(names[1], other);
+  return strcmp(names[0], names[1]) == 0;
+}
+
 /* A task that has not started has no frame yet, but its function is on its stack. */
 static void append_site(char *line, const Task *task) {
   lua_Debug frame;
@@ -102,10 +109,13 @@ void chooser_tell_order(Chooser *chooser, size_t place, const Task *other, const
                         uint64_t held) {
   char *line = chooser_begin_line(chooser, place);
   if (line == NULL) return;
+  bool needs_numbers = have_same_name(task, other);
   text_append(line, STORY_WIDTH, "task ");
   append_name(line, other);
+  if (needs_numbers) text_append(line, STORY_WIDTH, " #%" PRIu32, other->number);
   text_append(line, STORY_WIDTH, " ran before ");
   append_name(line, task);
+  if (needs_numbers) text_append(line, STORY_WIDTH, " #%" PRIu32, task->number);
   append_site(line, task);
   if (held > 0)
     text_append(line, STORY_WIDTH, ", which was held back for %" PRIu64 " turn%s", held,

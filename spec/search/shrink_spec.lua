@@ -43,6 +43,14 @@ describe("--explore", function()
     )
   end)
 
+  it("tells tasks of one name apart by their numbers", function()
+    local result = explore [[local first
+      for n = 1, 2 do require("lull").spawn(function() first = first or n end) end
+      require("lull").sleep(1)
+      assert(first == 1)]]
+    assert.matches("task 'a.lua:2' #3 ran before 'a.lua:2' #2", result.stderr, 1, true)
+  end)
+
   it("leaves a plain seed to shuffle only", function()
     local line = "for n in 2 3 4 5 7 8 9 10; do $LULL --seed $n a.lua || exit; done"
     assert.equal(0, run(RACE:format "assert(is_set)", line).code)
