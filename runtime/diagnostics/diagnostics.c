@@ -13,6 +13,7 @@
 /* They stop in the opposite order, so each may use those before it. */
 void diagnostics_attach(lua_State *L, Loop *loop, const DiagnosticOptions *options) {
   Nanoseconds slow = options->slow;
+  interrupt_attach_exit_wait(L, loop);
   if (options->timeline || options->trace != NULL)
     recorder_attach(L, loop, options->timeline, options->trace, slow > 0 ? slow : DEFAULT_SLOW);
   if (options->profile != NULL) profile_attach(L, loop, options->profile);

@@ -332,8 +332,7 @@ static Nanoseconds check_loop(Check *check, Nanoseconds now) {
   return WATCH_PERIOD;
 }
 
-/* A signal that came after the last step still ends the process, but not before the loops of other
- * threads have cleaned up. */
+/* A signal that came after the last step still ends the process. */
 static void on_stop(Instrument *instrument, Task *none) {
   (void)none;
   Interrupt *interrupt = (Interrupt *)instrument;
@@ -343,11 +342,23 @@ static void on_stop(Instrument *instrument, Task *none) {
   thread_refuse_interrupts(&interrupt->target);
   hook_remove(instrument->loop, &interrupt->raiser);
   hook_remove(instrument->loop, &interrupt->reraiser);
-  signals_forget(&interrupt->listener); /* now the loop of another thread may end the process */
+  if (interrupt->exit_signal != 0) signals_extend_cleanup();
+  signals_forget(&interrupt->listener);
   if (interrupt->exit_signal == 0) return;
+  signals_extend_cleanup(); /* for a signal that has come only now */
   loop_request_exit(instrument->loop, status_of(interrupt->exit_signal), false);
-  signals_await_cleanup();
   ending_prepare();
+}
+
+static void await_other_loops(Instrument *instrument, Task *none) {
+  (void)instrument;
+  (void)none;
+  signals_await_cleanup();
+}
+
+void interrupt_attach_exit_wait(lua_State *L, Loop *loop) {
+  static const InstrumentKind kind = {sizeof(Instrument), {[EVENT_STOP] = await_other_loops}};
+  instrument_attach(L, loop, &kind);
 }
 
 static const InstrumentKind interrupt_kind = {

@@ -9,6 +9,10 @@
 
 void interrupt_attach(lua_State *L, Loop *loop, Watchdog *watchdog);
 
+/* Attach it first, so that it stops last. After a signal it waits there until the loops of other
+ * threads have stopped too, so that the exit does not cut their traces short. */
+void interrupt_attach_exit_wait(lua_State *L, Loop *loop);
+
 /* Whether the running task will be interrupted once it is back in Lua code. */
 bool interrupt_is_due(Loop *loop);
 

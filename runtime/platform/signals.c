@@ -11,6 +11,7 @@ static struct {
   pthread_mutex_t lock;
   _Atomic(SignalListener *) first;
   atomic_int handlers_running;
+  atomic_int cleaners; /* threads between signals_extend_cleanup and signals_await_cleanup */
   unsigned users[NSIG];
   struct sigaction former[NSIG];
 } table = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -130,9 +131,19 @@ static bool others_are_cleaning_up(void) {
   for (SignalListener *listener = table.first; listener != NULL; listener = listener->next)
     found |= listener->is_cleaning_up && !pthread_equal(listener->thread, pthread_self());
   pthread_mutex_unlock(&table.lock);
-  return found;
+  return found || table.cleaners > 0;
+}
+
+static _Thread_local bool is_cleaner;
+
+void signals_extend_cleanup(void) {
+  table.cleaners += !is_cleaner;
+  is_cleaner = true;
 }
 
 void signals_await_cleanup(void) {
+  if (!is_cleaner) return;
+  is_cleaner = false;
+  table.cleaners--;
   while (others_are_cleaning_up()) nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }

@@ -33,7 +33,10 @@ void signals_forget(SignalListener *listener);
 /* Whether the signal would be ignored if nobody listened for it. */
 bool signals_is_ignored(int number);
 
-/* Waits until no listener of another thread is cleaning up. */
+/* Has this thread count as cleaning up even after its listener is forgotten. */
+void signals_extend_cleanup(void);
+
+/* After that: ends this thread's cleanup, and waits until no other thread is cleaning up. */
 void signals_await_cleanup(void);
 
 #endif
