@@ -70,7 +70,7 @@ needs_thread() { needs_address; }
 
 stage_thread() {
   use_sanitized_build thread thread
-  specs_except spec/{cli,lull,scheduler,scripts}
+  specs_except spec/{cli,io/sim,lull,scheduler,scripts}
 }
 
 # A new cycle starts as soon as the last one ends, and every allocation takes a step of it.

@@ -255,6 +255,9 @@ describe("the socket of a console", function()
     command.run { "cp", command.lull, folder / "lull" }
     command.run { "chmod", "777", folder.path }
     local words = { "setpriv", "--reuid=65534", folder / "lull", "--console", folder / "socket" }
+    -- The libraries that lull was built with may be in a folder that only root can read.
+    table.insert(words, 2, "--inh-caps=+dac_override")
+    table.insert(words, 2, "--ambient-caps=+dac_override")
     words[#words + 1] = "-eprint 'up' io.flush() require('lull.fs').stdin:read()"
     local child <close> = assert(process.spawn(words, { stdin = "pipe", stdout = "pipe" }))
     assert.equal("up", child.stdout:read_line())

@@ -56,11 +56,9 @@ describe("task:cpu_time", function()
     local light, heavy, all = numbers [[
       local start = os.clock()
       local function work(rounds)
-        while os.clock() < start + 1 do
-          for _ = 1, 100 do
-            for _ = 1, rounds do end
-            lull.sleep(0)
-          end
+        for _ = 1, 50000 do -- no system call, where a busy machine would stop both tasks alike
+          for _ = 1, rounds do end
+          lull.sleep(0)
         end
       end
       local light, heavy = lull.spawn(work, 1000), lull.spawn(work, 4000)

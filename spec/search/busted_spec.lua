@@ -1,4 +1,5 @@
 local command = require "spec.support.command"
+local skip = require "spec.support.skip"
 
 -- Runs a line of shell beside a_spec.lua, in which `run` starts busted with the helper.
 local function busted(source, line)
@@ -96,6 +97,8 @@ describe("the tag timeout", function()
     ["catches its cancellation"] = "while true do pcall(lull.sleep, 1) end",
     ["spins in a shield"] = "lull.shield(function() while true do end end)",
   } do
+    local it = name:find "spins" and skip.under("thread", "ThreadSanitizer holds signals back")
+      or it
     it("fails a test that " .. name:gsub("#", "under ") .. ", with the tasks", function()
       local result = busted(([[
         after_each(function() lull.sleep(0) io.stderr:write "<after>" end)

@@ -43,8 +43,11 @@ describe("a simulated program", function()
 
   it_with_strace("opens no network socket", function()
     local folder <close> = command.folder()
-    run({ "strace", "-f", "-e", "trace=socket", "-o", folder / "calls" }, "--seed", "1")
-    local calls = command.read_file(folder / "calls")
+    run({ "strace", "-f", "-e", "trace=%network", "-o", folder / "calls" }, "--seed", "1")
+    -- A newer libcurl learns whether the system has IPv6 by making one socket, which it never uses.
+    local probe = "socket%(AF_INET6, SOCK_DGRAM, IPPROTO_IP%)"
+    local calls = command.read_file(folder / "calls"):gsub(probe, "", 1)
+    assert.is_nil(calls:match "[^\n]*AF_INET[^\n]*")
     assert.is_true(core.count(calls, "socket(") > 0)
     assert.equal(core.count(calls, "socket("), core.count(calls, "socket(AF_UNIX"))
   end)
