@@ -14,7 +14,7 @@
 
 /* clang-format off */
 #define OPENSSL_FUNCTIONS(X) \
-  X(OPENSSL_init_ssl) X(TLS_method) X(OBJ_nid2sn) \
+  X(OPENSSL_init_ssl) X(OPENSSL_thread_stop) X(TLS_method) X(OBJ_nid2sn) \
   X(ERR_clear_error) X(ERR_get_error) X(ERR_peek_last_error) X(ERR_reason_error_string) \
   X(BIO_ctrl) X(BIO_free) X(BIO_new) X(BIO_new_mem_buf) X(BIO_s_mem) X(BIO_write) \
   X(PEM_read_bio_PrivateKey) X(PEM_read_bio_X509_AUX) X(EVP_PKEY_free) \

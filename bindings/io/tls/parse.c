@@ -123,6 +123,13 @@ static void parse(Operation *operation) {
   openssl->ERR_clear_error();
 }
 
+/* What OpenSSL keeps for a thread is freed now, since the program may exit while that thread ends.
+ */
+static void parse_on_thread(Operation *operation) {
+  parse(operation);
+  ((Parsing *)operation)->openssl->OPENSSL_thread_stop();
+}
+
 static void release(Operation *operation) {
   Parsing *parsing = (Parsing *)operation;
   parsing->openssl->SSL_CTX_free(parsing->ssl);
@@ -167,7 +174,7 @@ int tls_parse(lua_State *L) {
     parse(&parsing->job.operation);
     return finish(L, &parsing->job.operation);
   }
-  blocking_submit(task->loop, BLOCKING_FILES, &parsing->job, parse);
+  blocking_submit(task->loop, BLOCKING_FILES, &parsing->job, parse_on_thread);
   return operation_wait(L, task, &parsing->job.operation);
 }
 
