@@ -23,7 +23,6 @@ bench_needs=(
   'npm         program npm'
   'openssl     program openssl'
   'wrk         program wrk'
-  'openssl     program openssl'
   'cargo       program cargo'
   'redis-server program redis-server'
 )
@@ -84,6 +83,7 @@ run_other() {
   case $1 in
   fault_soak) "$peers/bin/python" "$bench/$1.py" --lull "$build/lull" --periods 6 --period 10 ;;
   *_soak) "$peers/bin/python" "$bench/$1.py" --lull "$build/lull" ;;
+  simulation) LUA_CPATH="$build/?.so;;" lua5.4 "$bench/$1.lua" ;;
   *) "$build/lull" "$bench/$1.lua" ;;
   esac
 }
