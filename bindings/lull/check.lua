@@ -27,6 +27,15 @@ function check.type_name(value)
   return type(name) == "string" and name or type(value)
 end
 
+--- Raises the error of the method `name`, whose `self` is not of the type `expected`.
+---@param name string
+---@param self any
+---@param expected string
+function check.refuse_self(name, self, expected)
+  local message = "calling '%s' on bad self (%s expected, got %s); call it with a colon"
+  core.misuse(string.format(message, name, expected, check.type_name(self)))
+end
+
 --- Whether `value` is of one of the types in `expected`, such as "string or table". "integer" is
 --- a type, and "function" covers whatever can be called.
 ---@param value any

@@ -32,9 +32,7 @@ local Pool = { __name = "lull.ConnectionPool", __index = {} }
 ---@param name string
 ---@param self any
 local function check_self(name, self)
-  if getmetatable(self) == Pool then return end
-  local message = "calling '%s' on bad self (%s expected, got %s); call it with a colon"
-  core.misuse(string.format(message, name, Pool.__name, check.type_name(self)))
+  if getmetatable(self) ~= Pool then check.refuse_self(name, self, Pool.__name) end
 end
 
 ---@param pool lull.private.ConnectionPool

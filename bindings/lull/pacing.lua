@@ -72,9 +72,7 @@ local RateLimit = { __name = "lull.RateLimit", __index = {} }
 ---@param name string
 ---@param self any
 local function check_self(name, self)
-  if getmetatable(self) == RateLimit then return end
-  local message = "calling '%s' on bad self (lull.RateLimit expected, got %s); call it with a colon"
-  core.misuse(string.format(message, name, check.type_name(self)))
+  if getmetatable(self) ~= RateLimit then check.refuse_self(name, self, "lull.RateLimit") end
 end
 
 --- When the bucket has a token. It is full again in a new run of the loop, whose clock starts anew.

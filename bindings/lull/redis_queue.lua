@@ -20,9 +20,8 @@ local clients = setmetatable({}, { __mode = "k" })
 ---@param self any
 ---@return lull.private.RedisClient
 local function client_of(name, self)
-  if clients[self] then return clients[self] end
-  local message = "calling '%s' on bad self (%s expected, got %s); call it with a colon"
-  return core.misuse(string.format(message, name, Queue.__name, check.type_name(self)))
+  if not clients[self] then check.refuse_self(name, self, Queue.__name) end
+  return clients[self]
 end
 
 local function raise_disconnected()

@@ -76,11 +76,7 @@ end
 ---@return lull.private.HostState
 local function check_host(name, host)
   local state = states[host]
-  if not state then
-    local message =
-      "calling '%s' on bad self (lull.sim.Host expected, got %s); call it with a colon"
-    core.misuse(message:format(name, check.type_name(host)))
-  end
+  if not state then check.refuse_self(name, host, "lull.sim.Host") end
   if state.serial ~= native.serial() then
     core.misuse(("cannot %s the host '%s': its run has ended"):format(name, state.name))
   end
